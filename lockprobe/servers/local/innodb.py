@@ -100,7 +100,9 @@ def _copy_or_initialise_mysql(program: Program, workspace: Workspace, request: R
 
 def _server_command(program: Program, workspace: Workspace) -> Command:
     as_root = ["--user=root"] if os.geteuid() == 0 else []
-    return [program.path, *_storage_flags(program, workspace), *as_root]
+    # Packagers compile in a folder for this, and the server does not start where that is missing.
+    files = ["--secure-file-priv=NULL"] if program.engine is EngineName.MYSQL else []
+    return [program.path, *_storage_flags(program, workspace), *files, *as_root]
 
 
 def _storage_flags(program: Program, workspace: Workspace) -> list[str]:
