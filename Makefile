@@ -1,9 +1,10 @@
 PYTHON ?= python3
+SEEDS ?= 1000
 BIN := .venv/bin
 # These need more than Debian's packages. .ci/run has them all.
 OPTIONAL_TESTS := browser or docker or compose or download or mysql
 
-.PHONY: demo test lint
+.PHONY: demo test test-random lint
 
 demo: .venv/.has-lockprobe
 	@$(BIN)/python scripts/ensure_servers.py demo
@@ -12,6 +13,11 @@ demo: .venv/.has-lockprobe
 test: .venv/.has-dev-tools
 	@$(BIN)/python scripts/ensure_servers.py test
 	$(BIN)/pytest -m "not ($(OPTIONAL_TESTS))" $(PYTEST_ARGS)
+
+# Mostly idle, as InnoDB's list of transactions may be read only ten times a second.
+test-random: .venv/.has-dev-tools
+	@$(BIN)/python scripts/ensure_servers.py test
+	LOCKPROBE_TEST_SEEDS=$(SEEDS) $(BIN)/pytest -n 8 tests/differential $(PYTEST_ARGS)
 
 lint: .venv/.has-dev-tools
 	$(BIN)/ruff check

@@ -30,6 +30,13 @@ def pytest_collection_modifyitems(config, items):
         item.add_marker(pytest.mark.engine)
 
 
+def pytest_report_teststatus(report):
+    """Counts apart the random scenarios in which the server decided a race."""
+    if report.when == "call" and report.passed and ("raced", True) in report.user_properties:
+        return "raced", "r", "RACED"
+    return None
+
+
 def _uses_server(item):
     return "target" in getattr(item, "fixturenames", ())
 
