@@ -10,10 +10,11 @@ from itertools import groupby
 from pathlib import Path
 
 from lockprobe import api
+from lockprobe.check.judge import observed
 from lockprobe.model.errors import ExitCode, LockprobeError
 from lockprobe.model.names import EngineName, Isolation, Outcome
 from lockprobe.model.results import Cell, ScenarioResult, StepResult
-from lockprobe.model.scenario import Scenario, Selector
+from lockprobe.model.scenario import Expectation, Scenario, Selector
 from lockprobe.model.values import Row
 from lockprobe.scenario.find import builtins
 
@@ -77,7 +78,9 @@ def _event(step: StepResult) -> str:
     if step.error and step.outcome is not Outcome.ABORTED:
         return f"{step.outcome} {step.error.code}"
     if step.outcome is Outcome.BLOCKED:
-        return f"blocked on {step.waits[0].lock.kind}"
+        # Its first wait only: which others follow may depend on a race.
+        first = frozenset([step.waits[0].lock.kind])
+        return str(Expectation(step.outcome, on=first, forever=observed(step).forever))
     return step.outcome
 
 

@@ -101,7 +101,7 @@ def recipe_commands(name):
 
 @pytest.mark.parametrize("name", files(DOCS / "ci.md", "yaml"))
 @pytest.mark.parametrize(
-    ("expect", "code"), [("    expect: blocked\n", 0), ("", 1)], ids=["green", "red"]
+    ("expect", "code"), [("    expect: blocked forever\n", 0), ("", 1)], ids=["green", "red"]
 )
 def test_a_ci_recipe_passes_and_fails(name, expect, code, outside, tmp_path):
     transfer = files(README, "yaml")["transfer.yaml"].replace("  - alice: COMMIT\n", expect)

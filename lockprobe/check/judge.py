@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import TypeVar
 
+from lockprobe.check.hints import ROWS_NEVER_CAME, near_miss
 from lockprobe.check.rows import rows_match
 from lockprobe.diagnosis.wording import listing, sample_rows
 from lockprobe.model.names import Outcome
-from lockprobe.model.results import Cell, ScenarioResult, StepResult
+from lockprobe.model.results import Cell, ScenarioResult, StepResult, WaitEnd
 from lockprobe.model.scenario import Bond, Expectation, Rule, Scenario, Selector, Step, Together
 from lockprobe.model.verdicts import CellVerdict, Difference, ScenarioVerdict
 from lockprobe.scenario.selectors import choose, matches
@@ -47,7 +48,10 @@ def allowed(scenario: Scenario, step: Step, cell: Cell) -> tuple[Expectation, ..
 
 
 def may_end_with(scenario: Scenario, cell: Cell, outcome: Outcome, numbers: Sequence[int]) -> bool:
-    """Whether the scenario expects this outcome of any of these steps, in this cell."""
+    """Whether the scenario expects this outcome of any of these steps, in this cell.
+
+    Another order of the steps has other blockers and other ends, so only the outcome counts.
+    """
     groups = (group for group in _groups(scenario, cell) if group.bond is Bond.ONE_DEADLOCKS)
     if outcome is Outcome.DEADLOCK and any(
         not set(group.steps).isdisjoint(numbers) for group in groups
@@ -58,25 +62,23 @@ def may_end_with(scenario: Scenario, cell: Cell, outcome: Outcome, numbers: Sequ
 
 
 def meets(result: StepResult, expectations: Sequence[Expectation]) -> bool:
-    def met(expected: Expectation) -> bool:
-        waits = ((wait.blocker, wait.lock.kind) for wait in result.waits)
-        fitting = (expected.by in (None, by) and expected.on in (None, on) for by, on in waits)
-        return expected.outcome is result.outcome and (
-            not (expected.by or expected.on) or any(fitting)
-        )
-
-    return any(map(met, expectations))
+    seen = observed(result)
+    return any(
+        (each.outcome, each.forever) == (seen.outcome, seen.forever)
+        and (each.by or seen.by) == seen.by
+        and (each.on or seen.on) == seen.on
+        for each in expectations
+    )
 
 
 def observed(result: StepResult) -> Expectation:
     """The expectation that describes what happened."""
-    # By name, since the server lists two holders in no fixed order.
-    first = [wait for wait in result.waits if wait.since_step == result.waits[0].since_step]
-    wait = min(first, key=lambda wait: wait.blocker, default=None)
-    return (
-        Expectation(result.outcome, wait.blocker, wait.lock.kind)
-        if wait
-        else Expectation(result.outcome)
+    return Expectation(
+        result.outcome,
+        by=frozenset(wait.blocker for wait in result.waits),
+        on=frozenset(wait.lock.kind for wait in result.waits),
+        forever=result.outcome is Outcome.BLOCKED
+        and any(wait.end is WaitEnd.NEVER for wait in result.waits),
     )
 
 
@@ -84,12 +86,16 @@ def _differences(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
     for step, result in zip(scenario.steps, cell.steps, strict=True):
         expectations = allowed(scenario, step, cell)
         if not meets(result, expectations):
-            expected = listing(map(str, expectations), "or")
-            yield Difference(step.where, cell, (result,), expected, str(observed(result)))
+            expected, seen = listing(map(str, expectations), "or"), observed(result)
+            hint = near_miss(expectations, seen)
+            yield Difference(step.where, cell, (result,), expected, str(seen), hint)
             continue
         rule = _rule(step.rows, cell) if result.sent and not result.error else None
         if rule and not rows_match(rule.value, result, cell.server.engine):
-            yield Difference(step.where, cell, (result,), _expected_rows(rule.value), _rows(result))
+            hint = ROWS_NEVER_CAME if observed(result).forever else None
+            yield Difference(
+                step.where, cell, (result,), _expected_rows(rule.value), _rows(result), hint
+            )
     for group in _groups(scenario, cell):
         results = tuple(cell.steps[number - 1] for number in group.steps)
         if failure := _BONDS[group.bond](results):
@@ -100,7 +106,7 @@ def _one_deadlocks(results: Sequence[StepResult]) -> tuple[str, str] | None:
     if sum(result.outcome is Outcome.DEADLOCK for result in results) == 1:
         return None
     return "exactly one deadlocks", ", ".join(
-        f"step {each.number} {each.outcome}" for each in results
+        f"step {each.number} {_ending(each)}" for each in results
     )
 
 
@@ -109,7 +115,7 @@ def _no_row_in_common(results: Sequence[StepResult]) -> tuple[str, str] | None:
     for result in results:
         # With nothing to compare, this would pass whatever the SQL did.
         if result.rows is None:
-            return expected, f"step {result.number} ({result.outcome}) gave no result set"
+            return expected, f"step {result.number} ({_ending(result)}) gave no result set"
     for first, second in combinations(results, 2):
         theirs = set(second.rows or ())
         if shared := [row for row in first.rows or () if row in theirs]:
@@ -121,6 +127,10 @@ def _no_row_in_common(results: Sequence[StepResult]) -> tuple[str, str] | None:
 
 
 _BONDS = {Bond.ONE_DEADLOCKS: _one_deadlocks, Bond.NO_ROW_IN_COMMON: _no_row_in_common}
+
+
+def _ending(result: StepResult) -> Expectation:
+    return Expectation(result.outcome, forever=observed(result).forever)
 
 
 def _rows(result: StepResult) -> str:

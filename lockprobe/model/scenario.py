@@ -54,13 +54,19 @@ class Rule(Generic[T]):
 @dataclass(frozen=True)
 class Expectation:
     outcome: Outcome
-    by: str | None = None
-    on: LockKind | None = None
+    by: frozenset[str] = frozenset()
+    """Every session that the step waits for. Empty allows any."""
+    on: frozenset[LockKind] = frozenset()
+    """Every kind of lock that it waits on. Empty allows any."""
+    forever: bool = False
+    """It is still waiting when the steps run out."""
 
     def __str__(self) -> str:
-        by = f" by {self.by}" if self.by else ""
-        on = f" on {self.on}" if self.on else ""
-        return f"{self.outcome}{by}{on}"
+        # No commas, which would end the text inside YAML's brackets.
+        by = " and ".join(sorted(self.by))
+        on = " and ".join(kind for kind in LockKind if kind in self.on)
+        words = self.outcome, "forever" * self.forever, by and f"by {by}", on and f"on {on}"
+        return " ".join(filter(None, words))
 
 
 ExpectedRows = tuple[tuple[str | None, ...], ...]

@@ -17,6 +17,8 @@ class Difference:
     """The one step that differs, or all those of an expectation about several."""
     expected: str
     observed: str
+    hint: str | None = None
+    """Where the two look alike: how they differ, and what to write. Full sentences."""
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ def difference_finding(
         ("cell", places.cells(cells)),
         ("expected", first.expected),
         ("observed", first.observed),
+        *([("hint", first.hint)] if first.hint else []),
     ]
     for step in first.steps if len(first.steps) == 1 else ():
         explanation = explain_step(first.cell, step)

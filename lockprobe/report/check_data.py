@@ -80,6 +80,7 @@ def _difference_json(difference: Difference) -> Json:
         "steps": [step.number for step in difference.steps],
         "expected": difference.expected,
         "observed": difference.observed,
+        "hint": difference.hint,
     }
 
 

@@ -43,9 +43,11 @@ def draft_scenario(group: Group, schema_file: str | None = None) -> str:
         step = {session: _sql(member.sql) or f"{GAP} the statement that waited"}
         step["name"] = f"{session} waits"
         if incident.kind is IncidentKind.WAIT:
-            step["expect"] = "blocked"
+            step["expect"] = "blocked forever"
         parts.append(_item(step))
     if incident.kind is IncidentKind.DEADLOCK and len(waiters) > 1:
+        # In a cycle of three, one survivor goes on waiting for the other.
+        parts += (_item({sessions[member.id]: "ROLLBACK"}) for member in members)
         names = [f"{sessions[member.id]} waits" for member in waiters]
         parts += ["together:\n", _item({"exactly_one_deadlocks": names})]
     return "".join(parts)

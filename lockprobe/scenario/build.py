@@ -186,6 +186,7 @@ def _script(
 
 def _step(step: shape.Step, number: int, params: Params, sessions: Collection[str]) -> Step:
     def expectation(text: Scalar) -> Expectation:
+        misreads.check_expectation(text, sessions)
         with located(text.where, text.column):
             return words.expectation(text, step.session, sessions)
 

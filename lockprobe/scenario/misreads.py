@@ -7,19 +7,23 @@ comma in brackets cut a statement short, and folding lines lets `--` swallow the
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ruamel.yaml.error import MarkedYAMLError
 
+from lockprobe.model.names import LockKind
 from lockprobe.scenario import fragments
 from lockprobe.scenario.mistakes import MistakeError, quote
 from lockprobe.scenario.nodes import Placed, Scalar
+from lockprobe.scenario.words import EXPECTABLE
 
 _ENTRY = re.compile(r"(?P<lead> *(?:- +)*(?:[\w.-]+: +)?)(?P<value>.*)")
 _REFERENCE_IN_FLOW = re.compile(r"""(?<=[\[,:]) *([^\[\]{},:"']*(?:\$\{[\w-]+\}[^\[\]{},:"']*)+)""")
 _COMMENT = re.compile(r"(?P<gap>[ \t]+)#(?P<rest>.*)")
 _FILL_KEYWORD = re.compile(r"(?i)n|null|true|false|default|(?:current_|local|utc_)\w+")
 _SURPRISING_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*(\\[_NLPaev])")
+_OUTCOME = re.compile(rf"(?i)\b(?:{'|'.join(EXPECTABLE)})(?![\w-])")
+_UP_TO_A_NAME = re.compile(rf"{_OUTCOME.pattern}[\w -]* (?:by|on) [\w -]+, *$")
 _ESCAPE_CAUSE = "Between double quotes, YAML reads a backslash as an escape of its own."
 
 
@@ -53,8 +57,16 @@ def check_fill_expression(sql: Scalar) -> None:
         )
 
 
+def check_expectation(text: Scalar, sessions: Collection[str]) -> None:
+    """`[blocked by a, c]` is a list of two, and the second is no outcome."""
+    first = text.partition(" ")[0]
+    if (first in sessions or first.lower() in list(LockKind)) and not _OUTCOME.match(text):
+        _check_rest_of_names(text)
+
+
 def check_key(key: Scalar) -> None:
     if key.in_flow and not key.style and key.after.lstrip().startswith((",", "}")):
+        _check_rest_of_names(key)
         raise key.mistake(
             f"{quote(key)} has no value. Inside {{...}} a comma ends the text before it: "
             "put SQL that holds one in double quotes."
@@ -118,6 +130,13 @@ def _cause(value: str, error: MarkedYAMLError) -> str | None:
     if (": " in value or value.endswith(":")) and not value.startswith(("[", "{")):
         return "YAML reads ': ' as the end of a key, even inside an SQL string."
     return None
+
+
+def _check_rest_of_names(text: Scalar) -> None:
+    if text.in_flow and _UP_TO_A_NAME.search(text.before):
+        raise text.mistake(
+            "Inside [...] or {...} a comma ends the expectation. Write 'and' in its place."
+        )
 
 
 def _check_comment(sql: Scalar) -> None:

@@ -163,7 +163,11 @@ class Step(_Shape):
     save: Word | None = None
     """Keeps the first column of the result under this name, for later steps."""
     expect: Expect | None = None
-    """An outcome (`blocked by worker on gap`), a list of them, or a mapping by selector."""
+    """An outcome (`blocked by worker on gap`), a list of them, or a mapping by selector.
+
+    `blocked` is a wait that ends, and `blocked forever` one that outlasts the steps. `by a and b`
+    names every session that the step waits for, and `on row and gap` every kind of lock.
+    """
     rows: Rows | None = None
     """The rows that it must return, or a mapping by selector."""
 

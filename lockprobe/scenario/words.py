@@ -19,8 +19,14 @@ ENGINE_KEYS: dict[str, tuple[EngineName, ...]] = {
 
 NAME = r"\w[\w-]*"
 
+EXPECTABLE = tuple(outcome for outcome in Outcome if outcome is not Outcome.UNKNOWN)
+
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60}
 _NEVER_WAITED = (Outcome.OK, Outcome.NOT_RUN, Outcome.ABORTED)
+_FORM = (
+    "Write 'OUTCOME by SESSION on KIND', as in 'blocked forever by a and b on row'. "
+    "Outcomes to choose from go in a list: [ok, blocked]."
+)
 
 
 class WordError(InputError):
@@ -87,28 +93,42 @@ def row_count(text: str) -> int:
 
 
 def expectation(text: str, own_session: str, sessions: Collection[str]) -> Expectation:
-    """`OUTCOME [by SESSION] [on KIND]`."""
-    first, *rest = text.split() or [""]
+    """`OUTCOME [forever] [by SESSION and ...] [on KIND and ...]`."""
+    first, *rest = re.findall(r",|[^\s,]+", text) or [""]
     if first.lower() == Outcome.UNKNOWN:
         raise WordError(first, "can never be expected: it means that there was no answer.")
-    expectable = [outcome for outcome in Outcome if outcome is not Outcome.UNKNOWN]
-    if rest and f"{first}_{rest[0]}".lower() in expectable:
+    if rest and f"{first}_{rest[0]}".lower() in EXPECTABLE:
         first = f"{first} {rest[0]}"
-    outcome = Outcome(one_of(first, expectable, "an outcome"))
+    outcome = Outcome(one_of(first, EXPECTABLE, "an outcome"))
 
-    details: dict[str, str] = {}
+    details: dict[str, list[str]] = {}
     while rest:
-        word, *rest = rest
-        if word.lower() not in ("by", "on") or word.lower() in details or not rest:
-            raise WordError(word, "does not fit. Write 'OUTCOME by SESSION on KIND'.")
+        word = rest.pop(0)
+        key = word.lower()
+        if key in details or not (key == "forever" or (key in ("by", "on") and rest)):
+            raise WordError(word, f"does not fit. {_FORM}")
         if outcome in _NEVER_WAITED:
             raise WordError(word, f"describes a wait, but a step that is '{outcome}' had none.")
-        details[word.lower()] = rest.pop(0)
-    by, on = details.get("by"), details.get("on")
-    if by == own_session:
-        raise WordError(f"by {by}", "cannot be: a session never waits for itself.")
+        if key == "forever" and outcome is not Outcome.BLOCKED:
+            raise WordError(word, f"goes only with 'blocked': a step that is '{outcome}' ended.")
+        details[key] = [] if key == "forever" else _take_names(rest)
+    by, on = details.get("by", []), details.get("on", [])
+    if own_session in by:
+        word = f"by {own_session}" if by[0] == own_session else own_session
+        raise WordError(word, "cannot be: a session never waits for itself.")
     return Expectation(
         outcome,
-        by=session(by, sessions) if by else None,
-        on=LockKind(one_of(on, list(LockKind), "a kind of lock")) if on else None,
+        by=frozenset(session(name, sessions) for name in by),
+        on=frozenset(LockKind(one_of(kind, list(LockKind), "a kind of lock")) for kind in on),
+        forever="forever" in details,
     )
+
+
+def _take_names(words: list[str]) -> list[str]:
+    """Takes `a`, `a and b` or `a, b, and c` off the front."""
+    names = [words.pop(0)]
+    while len(words) > 1 and words[0].lower() in (",", "and"):
+        if words.pop(0) == "," and len(words) > 1 and words[0].lower() == "and":
+            del words[0]
+        names.append(words.pop(0))
+    return names

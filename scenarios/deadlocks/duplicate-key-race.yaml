@@ -15,12 +15,10 @@ steps:
   - alice: &insert INSERT INTO cities VALUES ('Oslo')
   - bob: *insert
     name: second insert
-    expect: &either  # both wake at once, and either may win
+    expect: &either  # both wake at once: either may win, and may have to wait for the other too
       first=autocommit: duplicate_key
-      postgres/first=in-transaction:
-        - blocked by alice on transaction
-        - duplicate_key by alice on transaction
-      innodb/first=in-transaction: [blocked by alice on row, deadlock by alice on row]
+      postgres/first=in-transaction: [blocked by alice on transaction, duplicate_key on transaction]
+      innodb/first=in-transaction: [blocked, deadlock]
   - carol: *insert
     name: third insert
     expect: *either

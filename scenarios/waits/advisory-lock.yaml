@@ -19,4 +19,4 @@ steps:
   - next_run: *lock
     name: take the lock
     expect:
-      unlock=forgotten: blocked by first_run on advisory
+      unlock=forgotten: blocked forever by first_run on advisory

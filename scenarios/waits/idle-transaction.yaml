@@ -24,4 +24,4 @@ steps:
   - app: UPDATE accounts SET balance = balance - 10 WHERE id = 1
     name: write
     expect:
-      ending=forgotten: blocked by console on row
+      ending=forgotten: blocked forever by console on row

@@ -3,11 +3,13 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
 import lockprobe
+from lockprobe.check.judge import judge
 from lockprobe.scenario.load import loads
 from tests.support import ACCOUNTS, cli
 
@@ -25,7 +27,15 @@ together:
   - no_row_in_common: [2, 3]
 """
 )
-WAIT = ACCOUNTS + "steps:\n  - a: BEGIN; DELETE FROM accounts\n  - b: DELETE FROM accounts\n"
+TWO_HOLDERS = f"""{ACCOUNTS}
+steps:
+  - a: BEGIN; DELETE FROM accounts WHERE id = 10
+  - c: BEGIN; DELETE FROM accounts WHERE id = 20
+  - b: DELETE FROM accounts
+    expect: %s
+  - d: SELECT 1
+  - a: COMMIT
+"""
 
 
 def differences(lab, text, **options):
@@ -43,18 +53,79 @@ def test_deleting_skip_locked_turns_a_claim_red(lab):
 
 
 @pytest.mark.parametrize(
-    ("expect", "holds"),
+    ("ending", "holding", "failing"),
     [
-        ("blocked", True),
-        ("blocked by a on row", True),
-        ("[ok, blocked on row]", True),
-        ("blocked on gap", False),
-        ("blocked by c", False),
-        ("{serializable: blocked}", False),
+        (
+            "  - c: COMMIT",
+            ["blocked", "blocked by c and a on row", "Blocked BY a, c", "[ok, blocked on row]"],
+            {
+                "blocked by a on row": "It waited for c, and 'by' must name every session. To",
+                "blocked by a, c and d": "It did not wait for d. To",
+                "blocked on row and gap": "It did not wait on gap. To",
+                "blocked on gap": "It waited on row, and 'on' must name every kind of lock.",
+                "blocked forever": "Its wait ended. To accept what was seen, expect"
+                " 'blocked by a and c on row'.",
+                "{serializable: blocked}": None,
+            },
+        ),
+        (
+            "",
+            ["blocked forever", "blocked forever by a and c on row", "blocked on row forever"],
+            {
+                "blocked": "It was still waiting when the steps ran out",
+                "[ok, blocked by a and c]": "It was still waiting when the steps ran out",
+                "blocked forever by c": "It waited for a, and 'by' must name every session. To"
+                " accept what was seen, expect 'blocked forever by a and c on row'.",
+            },
+        ),
     ],
+    ids=["released", "never released"],
 )
-def test_by_and_on(lab, expect, holds):
-    assert (differences(lab, f"{WAIT}    expect: {expect}\n  - c: SELECT 1") == []) == holds
+def test_an_expectation_describes_all_of_a_steps_waits(lab, ending, holding, failing):
+    text = TWO_HOLDERS + ending
+    [run] = lockprobe.run(
+        loads(text % "ok"), db=lab.databases, isolation="read-committed"
+    ).scenarios
+
+    def hints(expect):
+        [cell] = judge(replace(run, scenario=loads(text % expect))).cells
+        return [each.hint for each in cell.differences]
+
+    assert [expect for expect in holding if hints(expect)] == []
+    for expect, start in failing.items():
+        [hint] = hints(expect)
+        assert hint.startswith(start) if start else hint is None
+
+
+@pytest.mark.on("mysql", "mariadb")
+def test_on_names_every_kind(lab):
+    text = f"""{ACCOUNTS}
+sessions: {{c: {{isolation: repeatable-read}}}}
+steps:
+  - a: BEGIN; DELETE FROM accounts WHERE id = 10
+  - c: BEGIN; DELETE FROM accounts WHERE id = 25
+  - b: UPDATE accounts SET id = 26 WHERE id = 10
+    expect: blocked on row
+  - a: ROLLBACK
+  - c: ROLLBACK
+"""
+    assert differences(lab, text) == [(10, "blocked on row", "blocked by a and c on row and gap")]
+
+
+def test_a_step_that_never_ends_has_no_rows_to_pass_with(lab):
+    text = f"""{ACCOUNTS}
+steps:
+  - a: BEGIN; SELECT id FROM accounts FOR UPDATE
+  - b: SELECT id FROM accounts FOR UPDATE
+    expect: blocked forever
+    rows: []
+together:
+  - no_row_in_common: [1, 2]
+"""
+    assert differences(lab, text) == [
+        (8, "no rows", "no result set"),
+        (12, "no row in common", "step 2 (blocked forever) gave no result set"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +164,43 @@ together:
     )
     assert differences(lab, text) == []
     calm = text.replace("a: DELETE FROM accounts WHERE id = 20", "a: SELECT 1")
-    assert (14, "exactly one deadlocks", "step 3 ok, step 4 blocked") in differences(lab, calm)
+    assert (14, "exactly one deadlocks", "step 3 ok, step 4 blocked forever") in differences(
+        lab, calm
+    )
+
+
+def test_a_deadlock_does_not_excuse_a_wait_that_never_ends(lab):
+    text = f"""{ACCOUNTS}
+steps:
+  - a: BEGIN; DELETE FROM accounts WHERE id = 10
+  - b: BEGIN; DELETE FROM accounts WHERE id = 20
+  - c: BEGIN; DELETE FROM accounts WHERE id = 30
+  - a: DELETE FROM accounts WHERE id = 20
+  - b: DELETE FROM accounts WHERE id = 30
+  - c: DELETE FROM accounts WHERE id = 10
+%s
+together:
+  - exactly_one_deadlocks: [4, 5, 6]
+"""
+    [(_, expected, observed)] = differences(lab, text % "")
+    assert (expected, observed.partition(" by ")[0]) == (
+        "ok, blocked or deadlock",
+        "blocked forever",
+    )
+    assert differences(lab, text % "  - a: ROLLBACK\n  - b: ROLLBACK\n  - c: ROLLBACK") == []
+
+
+@pytest.mark.on("postgres")
+def test_the_hint_is_in_every_report(target, tmp_path):
+    (tmp_path / "stuck.yaml").write_text(TWO_HOLDERS % "blocked by a")
+    outputs = "--output", "r.json", "--output", "r.xml"
+    red = cli("check", ".", "--db", target, "--isolation", "read-committed", *outputs, cwd=tmp_path)
+    [cell] = json.loads((tmp_path / "r.json").read_text())["scenarios"][0]["cells"]
+    hint = cell["differences"][0]["hint"]
+    assert red.returncode == 1
+    assert hint.endswith("expect 'blocked forever by a and c on row'.")
+    for report in (red.stdout, ElementTree.parse(tmp_path / "r.xml").find(".//failure").text):
+        assert hint in " ".join(report.split())
 
 
 @pytest.mark.on("postgres")

@@ -47,7 +47,7 @@ steps:
   - a: BEGIN; UPDATE t SET v = 1 WHERE k = 15
   - b: UPDATE t SET v = 2 WHERE id = 100
   - b: INSERT INTO t VALUES (900, 16, 0)
-    expect: blocked by a on gap
+    expect: blocked forever by a on gap
 """
     result = mutated(lab, text)
     assert result.passed
@@ -55,6 +55,20 @@ steps:
     assert caught["drop-index:by_k"].where.line == 10
     assert caught["unpin-isolation:a"].observed == "ok"
     assert fates(result)["unpin-isolation:b"] == "not_tried"
+
+
+def test_a_mutant_that_only_changes_the_blockers_is_caught(lab):
+    text = f"""{ACCOUNTS}
+steps:
+  - a: BEGIN; SELECT id FROM accounts WHERE id = 10 FOR UPDATE
+  - c: BEGIN; DELETE FROM accounts WHERE id = 20
+  - b: DELETE FROM accounts
+    expect: blocked by a and c
+  - a: COMMIT
+  - c: COMMIT
+"""
+    [verdict] = mutated(lab, text).mutations
+    assert verdict.caught_by.observed == "blocked by c on row"
 
 
 @pytest.mark.on("postgres")

@@ -46,13 +46,13 @@ def update(both, tmp_path):
         (f"  - b: {ROW}  # why\n\n  # next\n  - a: COMMIT\n",
          f"  - b: {ROW}  # why\n    expect: blocked by a on row\n\n  # next\n  - a: COMMIT\n"),
         (f"  - b: |\n      {GAP}\n\n    name: new",
-         f"  - b: |\n      {GAP}\n\n    name: new\n    expect:\n      mariadb/repeatable-read: blocked by a on gap"),
+         f"  - b: |\n      {GAP}\n\n    name: new\n    expect:\n      mariadb/repeatable-read: blocked forever by a on gap"),
         ("  - b: SELECT 1\n    expect: {postgres: blocked}  # stale\n    name: x\n", "  - b: SELECT 1\n    # stale\n    name: x\n"),
         ("  - expect: {postgres: blocked}\n    b: SELECT 1\n", "  - b: SELECT 1\n"),
-        (f"  - b: {ROW}\n    expect: [ok, blocked]\n", None),
-        (f"  - {{b: {ROW}, name: x}}\n", f"  - {{b: {ROW}, name: x, expect: blocked by a on row}}\n"),
+        (f"  - b: {ROW}\n    expect: [ok, blocked forever]\n", None),
+        (f"  - {{b: {ROW}, name: x}}\n", f"  - {{b: {ROW}, name: x, expect: blocked forever by a on row}}\n"),
         (f"  - {{b: {ROW}, expect: [ok, deadlock]}}\n",
-         f"  - {{b: {ROW}, expect: {{default: blocked by a on row, mysql: [ok, deadlock]}}}}\n"),
+         f"  - {{b: {ROW}, expect: {{default: blocked forever by a on row, mysql: [ok, deadlock]}}}}\n"),
     ],
     ids=["new", "selector", "removed", "first key", "holds", "flow", "flow replaced"],
 )  # fmt: skip
@@ -71,13 +71,13 @@ def test_cells_that_were_not_run_keep_their_expectations(update):
     expect:  # measured
       # in production
       mysql:8.0: deadlock  # sadly
-      mariadb/repeatable-read: blocked by a on gap
+      mariadb/repeatable-read: blocked forever by a on gap
 """  # fmt: skip
 
 
 def test_a_level_that_was_not_run_stays_ok(update):
     after = update(f"  - b: {ROW}\n", isolation="read-committed")
-    assert after.endswith("expect:\n      read-committed: blocked by a on row\n")
+    assert after.endswith("expect:\n      read-committed: blocked forever by a on row\n")
 
 
 def test_errors_and_undeclared_values_are_not_recorded(update):
@@ -90,13 +90,22 @@ def test_errors_and_undeclared_values_are_not_recorded(update):
 def test_a_byte_order_mark_and_crlf_stay(update):
     head = "\ufeff# é" + HEAD.replace("\n", "\r\n")
     assert (
-        update(f"  - b: {ROW}\r\n", head) == f"  - b: {ROW}\r\n    expect: blocked by a on row\r\n"
+        update(f"  - b: {ROW}\r\n", head)
+        == f"  - b: {ROW}\r\n    expect: blocked forever by a on row\r\n"
     )
 
 
 def test_a_change_that_an_anchor_would_spread_is_refused(update):
     shared = f"  - &step\n    b: {ROW}\n  - a: ROLLBACK\n  - *step\n"
     assert update(shared, passes=False) == shared
+
+
+def test_every_blocker_and_an_endless_wait_are_written(update):
+    before = """  - c: BEGIN; DELETE FROM accounts WHERE id = 30
+  - {b: DELETE FROM accounts, expect: {postgres: blocked by a on row, mariadb: blocked}}
+  - a: COMMIT
+"""
+    assert "accounts, expect: blocked forever by a and c on row}\n" in update(before)
 
 
 def test_a_builtin_stripped_of_expectations_gets_them_back(both, tmp_path):

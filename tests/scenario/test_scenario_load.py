@@ -43,7 +43,7 @@ def test_a_scenario_keeps_what_the_file_says():
     assert (write.number, write.session, write.name, write.save) == (2, "b", "write", "ids")
     assert write.sql[MYSQL].value == "UPDATE t\nSET v = 'é'"
     assert write.expect[0].value == (
-        Expectation(Outcome.BLOCKED, "a", LockKind.ROW),
+        Expectation(Outcome.BLOCKED, frozenset("a"), frozenset([LockKind.ROW])),
         Expectation(Outcome.DEADLOCK),
     )
     assert pause == Pause("b")
