@@ -1,5 +1,6 @@
 """PostgreSQL, MySQL and MariaDB behind one protocol. A driver is imported only when it is used."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from lockprobe.engines.protocol import AnyEngine
@@ -21,7 +22,7 @@ def open_engine(
     return open_postgres(endpoint, guards, own_account=own_account)
 
 
-def remove_leftovers(endpoint: Endpoint) -> list[str]:
+def remove_leftovers(endpoint: Endpoint) -> Iterator[str]:
     """Drops the scratch databases and accounts of runs that were killed, and names them."""
     if endpoint.engine.is_innodb:
         from lockprobe.engines.innodb import scratch as innodb

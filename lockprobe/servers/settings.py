@@ -12,6 +12,7 @@ _POSTGRES = {
     "fsync": "off",
     "full_page_writes": "off",
     "max_connections": "200",
+    "max_prepared_transactions": "200",
     # Its locks and snapshots would make waits that no session of the scenario caused.
     "autovacuum": "off",
     "lc_messages": "C",

@@ -4,23 +4,12 @@ import json
 import signal
 import subprocess
 import threading
-from contextlib import contextmanager
 
 import psutil
 import pytest
 
-from tests.support import ACCOUNTS, Outside, cli, command, environment, until
-
-WAIT = (
-    ACCOUNTS
-    + """
-steps:
-  - a: BEGIN; UPDATE accounts SET balance = 1 WHERE id = 10
-  - b: UPDATE accounts SET balance = 2 WHERE id = 10
-"""
-)
-STUCK = WAIT + "  - wait: b\n"
-ONE_LEVEL = ("--isolation", "read-committed")
+from tests.servers.borrowed import ONE_LEVEL, STUCK, WAIT, account, least_rights, stuck_run
+from tests.support import ACCOUNTS, Outside, cli, command, environment
 
 
 @pytest.fixture
@@ -46,48 +35,6 @@ def shop(outside):
     )
     yield
     outside.query("DROP DATABASE shop")
-
-
-@contextmanager
-def account(outside, rights):
-    """`rights` are role attributes on PostgreSQL, and grants on the others."""
-    if outside.engine.is_innodb:
-        grants = (f"GRANT {each.replace('{}', 'tenant@localhost')}" for each in rights)
-        outside.query("CREATE USER tenant@localhost IDENTIFIED BY 'p@ss/w:rd'", *grants)
-    else:
-        outside.query(f"CREATE ROLE tenant LOGIN PASSWORD 'p@ss/w:rd' {' '.join(rights)}")
-    try:
-        yield outside.url("tenant", "p@ss/w:rd")
-    finally:
-        outside.query(
-            "DROP USER tenant@localhost" if outside.engine.is_innodb else "DROP ROLE tenant"
-        )
-
-
-def is_waiting(outside):
-    """Whether the scenario's own wait, not lockprobe's test of the server, has begun."""
-    if outside.engine.is_innodb:
-        return any(
-            "balance = 2" in (row[7] or "") for row in outside.query("SHOW FULL PROCESSLIST")
-        )
-    return outside.query(
-        "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%balance%'"
-    )
-
-
-@contextmanager
-def stuck_run(outside, *arguments):
-    run = command(
-        "run", *arguments, "--db", outside.url(), *ONE_LEVEL, "--format", "json", "--guard", "300"
-    )
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(run, text=True, env=environment(), **pipes) as process:
-        try:
-            until(lambda: process.poll() is not None or is_waiting(outside))
-            assert process.poll() is None, process.communicate()
-            yield process
-        finally:
-            process.kill()
 
 
 def test_destructive_sql_harms_nothing(outside, shop, write):
@@ -158,7 +105,6 @@ def test_an_account_with_no_rights(outside, write):
 def test_a_managed_server_with_no_superuser(outside, write):
     """On InnoDB this account cannot read performance_schema, so a metadata wait has no holder."""
     innodb = outside.engine.is_innodb
-    grants = ["ALL ON `lockprobe%`.* TO {} WITH GRANT OPTION", "PROCESS, CREATE USER ON *.* TO {}"]
     scenario = write(
         ACCOUNTS
         + """
@@ -170,7 +116,7 @@ steps:
   - ddl: ALTER TABLE accounts ADD note INT
 """
     )
-    with account(outside, grants if innodb else ["CREATEDB", "CREATEROLE"]) as url:
+    with account(outside, least_rights(outside)) as url:
         result = cli("run", scenario, "--db", url, *ONE_LEVEL, "--format", "json")
         checkup = cli("doctor", "--db", url)
     steps = cells(result)[0]["steps"]

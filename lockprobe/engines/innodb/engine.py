@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import replace
 from math import ceil
 from threading import Event
@@ -14,14 +14,14 @@ from lockprobe.engines.innodb.observer import InnodbObserver
 from lockprobe.engines.innodb.scratch import Scratch, open_scratch
 from lockprobe.engines.innodb.session import InnodbSession
 from lockprobe.engines.protocol import Refused
+from lockprobe.engines.versions import require_supported
 from lockprobe.model.durations import show_seconds
 from lockprobe.model.endpoint import Endpoint
-from lockprobe.model.errors import ServerError, Stopped
+from lockprobe.model.errors import ServerError
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import Server
-from lockprobe.model.script import Guards, Script, SessionSettings, SqlFile, Statement
+from lockprobe.model.script import Guards, Script, SessionSettings
 
-_OLDEST = {EngineName.MYSQL: (8, 0), EngineName.MARIADB: (10, 6)}
 _SETTINGS = (
     "innodb_autoinc_lock_mode",
     "innodb_deadlock_detect",
@@ -30,7 +30,6 @@ _SETTINGS = (
     "transaction_isolation",
     "tx_isolation",
 )
-_TURN = "lockprobe turn"
 _ONE_YEAR = 365 * 86400
 _PURGE = (
     "Setup deleted rows or changed keys. InnoDB purges the old index entries in its own time, and"
@@ -71,25 +70,11 @@ class InnodbEngine:
     def ping(self) -> None:
         self._admin.query("DO 0")
 
-    @contextmanager
-    def exclusive(self, script: Script, stop: Event) -> Iterator[None]:
-        """GET_LOCK names are server-wide, so runs that use them take turns."""
-        if not (self.scratch.borrowed and _uses_get_lock(script)):
-            yield
-            return
-        for _ in range(self.guards.cell):
-            if stop.is_set():
-                raise Stopped
-            if self._admin.query("SELECT GET_LOCK(%s, 1) AS got", [_TURN])[0].got:
-                break
-        else:
-            raise ServerError("another run of lockprobe is using GET_LOCK on this server")
-        try:
-            yield
-        finally:
-            self._admin.query("DO RELEASE_LOCK(%s)", [_TURN])
+    def exclusive(self, script: Script, stop: Event) -> AbstractContextManager[None]:
+        return self.scratch.exclusive(script, self.guards.cell, stop)
 
     def empty(self) -> None:
+        self.scratch.xa.roll_back(self._admin)
         if self._baseline and self._reached_out:
             self._baseline.restore()
         self._reached_out = False
@@ -153,7 +138,7 @@ class InnodbEngine:
         session.close()
 
     def _session(self, *settings: str, guard: float | None) -> InnodbSession:
-        session = InnodbSession(self.scratch.options, self.server.engine, guard)
+        session = InnodbSession(self.scratch.options, self.server.engine, guard, self.scratch.xa)
         if error := session.configure(*settings):
             session.close()
             raise ServerError(f"cannot set up a session: {error.message}")
@@ -176,24 +161,12 @@ class InnodbEngine:
         return True
 
 
-def _uses_get_lock(script: Script) -> bool:
-    texts = [turn.text for turn in script.turns]
-    for item in script.setup:
-        if isinstance(item, Statement):
-            texts.append(item.sql)
-        elif isinstance(item, SqlFile):
-            texts += (statement.sql for statement in item.statements)
-    return any("get_lock" in text.lower() for text in texts)
-
-
 def describe_server(connection: Connection, origin: str) -> Server:
     banner = connection.query("SELECT VERSION() AS banner")[0].banner
     engine = EngineName.MARIADB if "mariadb" in banner.lower() else EngineName.MYSQL
     numbers = re.findall(r"\d+", banner)[:3]
     server = Server(engine, ".".join(numbers), origin)
-    if tuple(map(int, numbers)) < _OLDEST[engine]:
-        needed = ".".join(map(str, _OLDEST[engine]))
-        raise ServerError(f"this is {server}; lockprobe needs {needed} or later")
+    require_supported(engine, server.version)
     rows = connection.query("SHOW GLOBAL VARIABLES WHERE Variable_name IN %s", [_SETTINGS])
     # MariaDB before 11.1 has only the older name.
     settings = {row.variable_name.replace("tx_", "transaction_"): row.value for row in rows}

@@ -11,6 +11,7 @@ import pymysql
 from pymysql.constants import CLIENT, SERVER_STATUS
 
 from lockprobe.engines.innodb.connection import code_and_message, connect
+from lockprobe.engines.innodb.xa import XaLedger
 from lockprobe.engines.protocol import Reply
 from lockprobe.model.names import EngineName, Outcome
 from lockprobe.model.results import Budget, Condition, Rollback, StepError, TransactionState
@@ -48,10 +49,13 @@ _REACHES_OUT = re.compile(r"\b(?:GLOBAL|PERSIST|DATABASE|SCHEMA|USER)\b", re.I)
 
 
 class InnodbSession:
-    def __init__(self, options: Mapping[str, Any], engine: EngineName, guard: float | None) -> None:
+    def __init__(
+        self, options: Mapping[str, Any], engine: EngineName, guard: float | None, xa: XaLedger
+    ) -> None:
         """`guard` is the statement timeout, where it is lockprobe's own."""
         self._engine = engine
         self._guard = guard
+        self._xa = xa
         # FOUND_ROWS: an UPDATE counts the rows that it matched, as on PostgreSQL.
         self._driver = connect(options, client_flag=CLIENT.FOUND_ROWS)
         self.id: int = self._driver.thread_id()  # type: ignore[no-untyped-call]
@@ -81,7 +85,7 @@ class InnodbSession:
         for piece in split(sql, self._engine):
             if self.cancelled:
                 break
-            reply = self._execute_one(piece.sql)
+            reply = self._xa.send(self.id, piece.sql, self._execute_one)
             if reply.error:
                 return reply
             if reply.rows is not None:
@@ -91,7 +95,7 @@ class InnodbSession:
         return Reply(columns, rows, affected)
 
     def load(self, statement: Statement) -> Reply:
-        return self._execute_one(statement.sql)
+        return self._xa.send(self.id, statement.sql, self._execute_one)
 
     def literal(self, value: Value) -> str:
         return str(self._driver.escape(value))
@@ -106,6 +110,7 @@ class InnodbSession:
 
     def close(self) -> None:
         """Lets go of its locks first: after a bare close they linger for a moment."""
+        self._xa.let_go(self.id, self._execute_one)
         for sql in ("ROLLBACK", "UNLOCK TABLES", "DO RELEASE_ALL_LOCKS()"):
             with suppress(pymysql.Error):
                 self._driver.query(sql)

@@ -1,7 +1,7 @@
 """A scratch database on PostgreSQL, and the sessions in it."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from threading import Event
 
 from psycopg.sql import SQL, Identifier
@@ -15,13 +15,13 @@ from lockprobe.engines.postgres.scratch import Scratch, open_scratch
 from lockprobe.engines.postgres.session import PostgresSession
 from lockprobe.engines.protocol import Record, Refused
 from lockprobe.engines.queries import query_file
+from lockprobe.engines.versions import require_supported
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.errors import ServerError
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import Server
 from lockprobe.model.script import Guards, Script, SessionSettings
 
-OLDEST_VERSION = 10
 # Analysing a tiny table turns its index scans into full ones, which changes serializable outcomes.
 ANALYZE_FROM_ROWS = 1000
 _MOST_IDLE = 8
@@ -50,9 +50,10 @@ def open_postgres(
 
 def read_version(connection: Connection) -> str:
     number = connection.driver.info.server_version
-    if number < OLDEST_VERSION * 10000:
-        raise ServerError(f"this PostgreSQL is older than {OLDEST_VERSION}, which lockprobe needs")
-    return f"{number // 10000}.{number % 10000}"
+    # Before 10, the second number was part of the major version.
+    version = f"{number // 10000}.{number % 10000 if number >= 100000 else number // 100 % 100}"
+    require_supported(EngineName.POSTGRES, version)
+    return version
 
 
 class PostgresEngine:
@@ -72,9 +73,10 @@ class PostgresEngine:
         self._watcher.query("SELECT 1")
 
     def exclusive(self, script: Script, stop: Event) -> AbstractContextManager[None]:
-        return nullcontext()  # Advisory locks are per database.
+        return self._scratch.exclusive(script, self.guards.cell, stop)
 
     def empty(self) -> None:
+        self._scratch.roll_back_prepared()
         contents = self._keeper.query(query_file("postgres/contents"))[0]
         if contents.residue == self._clean.residue:
             # Before PostgreSQL 15 a new database's `public` is not its owner's to drop.

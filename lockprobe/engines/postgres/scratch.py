@@ -1,21 +1,32 @@
 """The scratch database and its throwaway role."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from threading import Event
+from typing import Any
 
 from psycopg.sql import SQL, Identifier, Literal
 
 from lockprobe.engines.naming import NO_ACCOUNT_HINT, is_scratch_name, new_name, new_password
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.protocol import Refused
+from lockprobe.engines.removal import remove_each
+from lockprobe.engines.turns import await_turn, mentions
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.errors import ServerError
+from lockprobe.model.script import Script
 
 INSUFFICIENT_PRIVILEGE = "42501"
 
 # With these a waiter checks for a deadlock at once and then tells its client, in English, that it
 # is still waiting. So the session that closes a cycle is always the victim, and no second is lost.
 _PROMPT_DEADLOCK_CHECK = {"log_lock_waits": "on", "lc_messages": "C", "deadlock_timeout": "1ms"}
+_PREPARES = re.compile(r"prepare\s+transaction", re.IGNORECASE)
+_SETS_ROLE = re.compile(r"(?<!\S)(?:-c\s*|--)role=(?:\\.|\S)*")
+_TURN = int.from_bytes(b"lockprob")
+"""The key of an advisory lock in the URL's database."""
 
 
 class Scratch:
@@ -32,47 +43,90 @@ class Scratch:
         # Hashed here, so that the server's log never has it.
         hashed = self._admin.driver.pgconn.encrypt_password(password.encode(), self.name.encode())
         rights = "NOSUPERUSER" if self._endpoint.borrowed else "SUPERUSER"
+        create = f"CREATE ROLE {{name}} LOGIN {rights} PASSWORD {{value}}"
         with self._naming_grant("CREATEROLE", "a throwaway role", f", {NO_ACCOUNT_HINT}"):
-            self._run(f"CREATE ROLE {{name}} LOGIN {rights} PASSWORD {{value}}", hashed.decode())
+            try:
+                _run(self._admin, create, self.name, hashed.decode())
+            except Refused as error:
+                if error.code == INSUFFICIENT_PRIVILEGE:
+                    raise
+                # Neon, and servers that check a password's strength, take only the password itself.
+                _run(self._admin, create, self.name, password)
             self._has_role = True
             # Without a superuser, only a member may give the role a database or end its sessions.
-            self._run("GRANT {name} TO CURRENT_USER")
+            _run(self._admin, "GRANT {name} TO CURRENT_USER", self.name)
         self.options |= {"user": self.name, "password": password}
+        # A role that the URL's options switch to is not the throwaway role's to take.
+        if flags := self.options.get("options"):
+            self.options["options"] = _SETS_ROLE.sub("", str(flags))
 
     def create_database(self) -> None:
         owner = " OWNER {name}" if self._has_role else ""
         with self._naming_grant("CREATEDB", "a scratch database"):
-            self._run(f"CREATE DATABASE {{name}} TEMPLATE template0{owner}")
-        self._run("REVOKE ALL ON DATABASE {name} FROM PUBLIC")
-        try:
-            self._run(
-                ";".join(
-                    f"ALTER DATABASE {{name}} SET {setting} = '{value}'"
-                    for setting, value in _PROMPT_DEADLOCK_CHECK.items()
-                )
-            )
-            self.checks_promptly = True
-        except Refused:
-            self.checks_promptly = False
+            _run(self._admin, f"CREATE DATABASE {{name}} TEMPLATE template0{owner}", self.name)
+        settings = ";".join(
+            f"ALTER DATABASE {{name}} SET {setting} = '{value}'"
+            for setting, value in _PROMPT_DEADLOCK_CHECK.items()
+        )
+        with _as_owner(self._admin, self.name):
+            _run(self._admin, "REVOKE ALL ON DATABASE {name} FROM PUBLIC", self.name)
+            try:
+                _run(self._admin, settings, self.name)
+                self.checks_promptly = True
+            except Refused:
+                self.checks_promptly = False
 
     def default_isolation(self) -> str:
         """That of the URL's own database and role, which the scratch ones do not inherit."""
         return str(self._admin.query("SHOW default_transaction_isolation")[0][0])
 
+    @contextmanager
+    def exclusive(self, script: Script, seconds: int, stop: Event) -> Iterator[None]:
+        """The names of prepared transactions are server-wide, so runs that use them take turns."""
+
+        def try_for_a_second() -> bool:
+            with suppress(Refused):
+                self._admin.query(
+                    f"SET LOCAL lock_timeout = 1000; SELECT pg_advisory_lock({_TURN})"
+                )
+                return True
+            return False
+
+        with ExitStack() as stack:
+            if self._endpoint.borrowed and mentions(script, _PREPARES):
+                await_turn(try_for_a_second, seconds, stop, "PREPARE TRANSACTION")
+                stack.callback(self._admin.query, f"SELECT pg_advisory_unlock({_TURN})")
+                stack.callback(self.roll_back_prepared)
+            yield
+
+    def roll_back_prepared(self) -> None:
+        _roll_back_prepared(self._admin, self.options)
+
     def recreate(self) -> None:
         """For what dropping the schemas leaves: event triggers, roles, stored settings."""
-        _drop_database(self._admin, self.name)
+        _drop_database(self._admin, self.options)
         if self._has_role:
-            self._run("ALTER ROLE {name} RESET ALL")
+            _run(self._admin, "ALTER ROLE {name} RESET ALL", self.name)
         if not self._endpoint.borrowed:
             for row in self._admin.query(
                 "SELECT rolname FROM pg_roles WHERE oid >= 16384 AND rolname <> %s", [self.name]
             ):
-                self._admin.query(SQL("DROP ROLE {}").format(Identifier(row.rolname)))
+                _run(self._admin, "DROP ROLE {name}", row.rolname)
         self.create_database()
 
-    def _run(self, template: str, value: str = "") -> None:
-        self._admin.query(SQL(template).format(name=Identifier(self.name), value=Literal(value)))
+    def remove(self) -> None:
+        try:
+            try:
+                list(_drop(self._admin, self.options))
+            except ServerError:
+                if not self._admin.driver.closed:
+                    raise
+                with closing(_connect_admin(self._endpoint, self.name)) as admin:
+                    list(_drop(admin, self.options))
+        except ServerError as error:
+            raise ServerError(
+                f"could not remove {self.name}; run `lockprobe clean`: {error}"
+            ) from None
 
     @contextmanager
     def _naming_grant(self, grant: str, thing: str, otherwise: str = "") -> Iterator[None]:
@@ -80,10 +134,9 @@ class Scratch:
             yield
         except Refused as error:
             if error.code != INSUFFICIENT_PRIVILEGE:
-                raise ServerError(f"cannot create {thing}: {error}") from None
-            mend = SQL("ALTER ROLE {} {}").format(
-                Identifier(self._admin.driver.info.user), SQL(grant)
-            )
+                raise ServerError(f"cannot create {thing}: {error}{otherwise}") from None
+            role = self._admin.query("SELECT current_user AS name")[0].name
+            mend = SQL("ALTER ROLE {} {}").format(Identifier(role), SQL(grant))
             raise ServerError(
                 f"cannot create {thing}: {error}. Grant it with `{mend.as_string()}`{otherwise}."
             ) from None
@@ -95,60 +148,102 @@ def open_scratch(endpoint: Endpoint, *, own_account: bool) -> Iterator[Scratch]:
     with ExitStack() as stack:
         # While a connection goes by this name, `remove_leftovers` knows that the run is alive.
         admin = stack.enter_context(closing(_connect_admin(endpoint, name)))
-        if endpoint.borrowed:
-            stack.callback(_remove, endpoint, name)
         scratch = Scratch(endpoint, name, admin)
+        if endpoint.borrowed:
+            stack.callback(scratch.remove)
         if own_account:
             scratch.create_role()
         scratch.create_database()
         yield scratch
 
 
-def remove_leftovers(endpoint: Endpoint) -> list[str]:
+def remove_leftovers(endpoint: Endpoint) -> Iterator[str]:
     with closing(_connect_admin(endpoint, "lockprobe")) as admin:
         # Names first: a run connects before it creates anything.
-        made = admin.query(
-            "SELECT 'database' AS kind, datname AS name FROM pg_database"
-            " UNION ALL SELECT 'role', rolname FROM pg_roles"
-        )
-        alive = {
-            row.application_name
-            for row in admin.query("SELECT application_name FROM pg_stat_activity")
-        }
-        dead = [row for row in made if is_scratch_name(row.name) and row.name not in alive]
-        for name in {row.name for row in dead}:
-            _drop(admin, name)
-        return [f"{row.kind} {row.name}" for row in dead]
+        made = admin.query("SELECT datname FROM pg_database UNION SELECT rolname FROM pg_roles")
+        alive = admin.query("SELECT application_name FROM pg_stat_activity")
+        dead = filter(is_scratch_name, {name for (name,) in made} - {name for (name,) in alive})
+        yield from remove_each(sorted(dead), partial(_remove_leftover, admin, endpoint))
 
 
 def _connect_admin(endpoint: Endpoint, application_name: str) -> Connection:
     options = {**endpoint.options, "application_name": application_name}
-    admin = Connection(options, statement_timeout="0", lock_timeout="30s")
-    with suppress(Refused):  # The setting is new in PostgreSQL 14.
-        admin.query("SET idle_session_timeout = 0")
+    admin = Connection(
+        options, statement_timeout="0", lock_timeout="30s", default_transaction_read_only="off"
+    )
+    # The server's limits are meant for applications. Older versions lack some of them.
+    admin.query(
+        "SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN"
+        " ('idle_session_timeout', 'idle_in_transaction_session_timeout', 'transaction_timeout')"
+    )
     return admin
 
 
-def _remove(endpoint: Endpoint, name: str) -> None:
-    # On a new connection, in case the first was cut.
-    try:
-        with closing(_connect_admin(endpoint, name)) as admin:
-            _drop(admin, name)
-    except ServerError as error:
-        raise ServerError(f"could not remove {name}; run `lockprobe clean`: {error}") from None
+def _remove_leftover(admin: Connection, endpoint: Endpoint, name: str) -> Iterator[str]:
+    if admin.query("SELECT 1 AS found FROM pg_prepared_xacts WHERE database = %s", [name]):
+        # The throwaway role's password went with the run.
+        with _as_owner(admin, name):
+            _run(admin, "GRANT CONNECT ON DATABASE {name} TO SESSION_USER", name)
+    yield from _drop(admin, {**endpoint.options, "dbname": name})
 
 
-def _drop(admin: Connection, name: str) -> None:
-    _drop_database(admin, name)
+def _drop(admin: Connection, options: Mapping[str, Any]) -> Iterator[str]:
+    """`options` connect to the scratch database."""
+    name = options["dbname"]
+    if admin.query("SELECT 1 AS found FROM pg_database WHERE datname = %s", [name]):
+        yield from (f"prepared transaction {gid}" for gid in _drop_database(admin, options))
+        yield f"database {name}"
     if admin.query("SELECT 1 AS found FROM pg_roles WHERE rolname = %s", [name]):
-        admin.query(SQL("DROP ROLE {}").format(Identifier(name)))
+        _run(admin, "DROP ROLE {name}", name)
+        yield f"role {name}"
 
 
-def _drop_database(admin: Connection, name: str) -> None:
-    # Autovacuum has no user. DROP DATABASE stops it, and waits for the others to go.
-    admin.query(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-        " WHERE datname = %s AND pg_has_role(usesysid, 'USAGE')",
-        [name],
+def _drop_database(admin: Connection, options: Mapping[str, Any]) -> list[str]:
+    """Returns the names of the prepared transactions that went with it."""
+    name = options["dbname"]
+    with _as_owner(admin, name):
+        # Autovacuum has no user. DROP DATABASE stops it, and waits for the others to go.
+        admin.query(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+            " WHERE datname = %s AND pg_has_role(usesysid, 'USAGE')",
+            [name],
+        )
+        rolled_back = _roll_back_prepared(admin, options)
+        _run(admin, "DROP DATABASE IF EXISTS {name}", name)
+    return rolled_back
+
+
+def _roll_back_prepared(admin: Connection, options: Mapping[str, Any]) -> list[str]:
+    """Those in the scratch database are the scenario's. Each ends only there, and by its owner."""
+    prepared = admin.query(
+        "SELECT gid, owner::text, quote_literal(gid) AS shown FROM pg_prepared_xacts"
+        " WHERE database = %s",
+        [options["dbname"]],
     )
-    admin.query(SQL("DROP DATABASE IF EXISTS {}").format(Identifier(name)))
+    if prepared:
+        with closing(Connection(options, statement_timeout="0")) as inside:
+            for each in prepared:
+                inside.query("SELECT set_config('role', %s, false)", [each.owner])
+                inside.query(SQL("ROLLBACK PREPARED {}").format(Literal(each.gid)))
+    return [each.shown for each in prepared]
+
+
+@contextmanager
+def _as_owner(admin: Connection, name: str) -> Iterator[None]:
+    """A NOINHERIT member has the throwaway role's rights only while it acts as that role."""
+    if not admin.query(
+        "SELECT 1 AS found FROM pg_roles WHERE rolname = %s AND NOT pg_has_role(oid, 'USAGE')",
+        [name],
+    ):
+        yield
+        return
+    # Whoever cleans up need not be the one who ran, and so may be no member yet.
+    _run(admin, "GRANT {name} TO CURRENT_USER; SET ROLE {name}", name)
+    try:
+        yield
+    finally:
+        admin.query("RESET ROLE")
+
+
+def _run(admin: Connection, template: str, name: str, value: str = "") -> None:
+    admin.query(SQL(template).format(name=Identifier(name), value=Literal(value)))

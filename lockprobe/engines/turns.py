@@ -1,0 +1,27 @@
+"""Runs that share a server take turns at the names that are server-wide."""
+
+import re
+from collections.abc import Callable
+from threading import Event
+
+from lockprobe.model.errors import ServerError, Stopped
+from lockprobe.model.script import Script, SqlFile, Statement
+
+
+def mentions(script: Script, pattern: re.Pattern[str]) -> bool:
+    texts = [turn.text for turn in script.turns]
+    for item in script.setup:
+        if isinstance(item, Statement):
+            texts.append(item.sql)
+        elif isinstance(item, SqlFile):
+            texts += (statement.sql for statement in item.statements)
+    return any(map(pattern.search, texts))
+
+
+def await_turn(try_for_a_second: Callable[[], bool], seconds: int, stop: Event, use: str) -> None:
+    for _ in range(seconds):
+        if stop.is_set():
+            raise Stopped
+        if try_for_a_second():
+            return
+    raise ServerError(f"another run of lockprobe is using {use} on this server")
