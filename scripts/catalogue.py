@@ -1,6 +1,6 @@
 """Rewrites the results in docs/catalogue.md from a run of every built-in scenario.
 
-Each argument is a database, as for `--db`. Together they must be one server of each engine.
+Each argument is a database, as for `--db`. Together they must be one server for each column.
 """
 
 import argparse
@@ -13,37 +13,48 @@ from lockprobe import api
 from lockprobe.check.judge import observed
 from lockprobe.model.errors import ExitCode, LockprobeError
 from lockprobe.model.names import EngineName, Isolation, Outcome
-from lockprobe.model.results import Cell, ScenarioResult, StepResult
+from lockprobe.model.results import Cell, ScenarioResult, Server, StepResult
 from lockprobe.model.scenario import Expectation, Scenario, Selector
 from lockprobe.model.values import Row
 from lockprobe.scenario.find import builtins
+from lockprobe.scenario.selectors import covers
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "catalogue.md"
 MARKER = "<!-- scripts/catalogue.py writes everything below. -->\n"
 LEVELS = {Isolation.READ_COMMITTED: "RC", Isolation.REPEATABLE_READ: "RR"}
+# From this version on, innodb_snapshot_isolation is on by default.
+SNAPSHOT_ISOLATION = "11.6.2+"
+LATER_MARIADB = f"MariaDB {SNAPSHOT_ISOLATION}"
+COLUMNS = (*(engine.product for engine in EngineName), LATER_MARIADB)
+SAME = "the same"
 
 
-def summaries(result: ScenarioResult, engine: EngineName) -> dict[str, str]:
-    """One engine's column of the table, by variant. No other engine's results bear on it."""
+def column_of(server: Server) -> str:
+    is_later = server.engine is EngineName.MARIADB and covers(SNAPSHOT_ISOLATION, server.version)
+    return LATER_MARIADB if is_later else server.engine.product
+
+
+def summaries(result: ScenarioResult, column: str) -> dict[str, str]:
+    """One column of the table, by variant. No other server's results bear on it."""
     variants: dict[str, dict[str, str]] = {}
     for cell in result.cells:
-        if cell.server.engine is engine:
+        if column_of(cell.server) == column:
             levels = variants.setdefault(_variant(result.scenario, cell), {})
             levels[LEVELS[cell.isolation]] = _summary(result.scenario, cell)
     return {variant: _merged(levels) for variant, levels in variants.items()}
 
 
-def published(name: str, engine: EngineName) -> dict[str, str]:
+def published(name: str, column: str) -> dict[str, str]:
     """What `summaries` gave when the page was written."""
-    column = list(EngineName).index(engine)
+    place = COLUMNS.index(column)
     variants: dict[str, str] = {}
     inside = False
     for line in PAGE.read_text(encoding="utf-8").partition(MARKER)[2].splitlines():
         if line.startswith("| "):
-            link, variant, *engines = (text.strip() for text in line.strip("|").split("|"))
+            link, variant, *texts = (text.strip() for text in line.strip("|").split("|"))
             inside = link.startswith(f"[{name}]") if link else inside
             if inside:
-                variants[variant] = engines[column]
+                variants[variant] = texts[place - 1] if texts[place] == SAME else texts[place]
     return variants
 
 
@@ -94,22 +105,23 @@ def _rows(rows: Sequence[Row]) -> str:
 
 
 def _lines(results: Sequence[ScenarioResult]) -> Iterator[str]:
-    servers = {cell.server.engine: str(cell.server) for cell in results[0].cells}
+    servers = {column_of(cell.server): str(cell.server) for cell in results[0].cells}
     cells = sum(len(result.cells) for result in results)
     yield ""
     yield f"{len(results)} scenarios and {cells} cells, run by `python scripts/catalogue.py` on:"
-    yield ", ".join(servers[engine] for engine in EngineName) + "."
+    yield ", ".join(servers[column] for column in COLUMNS) + "."
     paths = builtins()
     for topic, group in groupby(results, lambda result: paths[result.scenario.name].parent.name):
         yield from ("", f"### {topic.capitalize()}", "")
-        yield _row("Scenario", "Variant", *(engine.product for engine in EngineName))
-        yield "|---" * (2 + len(EngineName)) + "|"
+        yield _row("Scenario", "Variant", *COLUMNS)
+        yield "|---" * (2 + len(COLUMNS)) + "|"
         for result in group:
             name = result.scenario.name
             link = f"[{name}](../scenarios/{topic}/{name}.yaml)<br>{result.scenario.title}"
-            columns = [summaries(result, engine) for engine in EngineName]
+            columns = [summaries(result, column) for column in COLUMNS]
             for variant in columns[0]:
-                yield _row(link, variant, *(column[variant] for column in columns))
+                *texts, later = (column[variant] for column in columns)
+                yield _row(link, variant, *texts, SAME if later == texts[-1] else later)
                 link = ""
 
 
@@ -123,7 +135,9 @@ def _progress(text: str) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("db", nargs="*", default=list(EngineName))
+    parser.add_argument(
+        "db", nargs="*", default=["postgres", "mysql", "mariadb:10.11", "mariadb:11.8"]
+    )
     scenarios = [api.load(path) for path in builtins().values()]
     results = []
     try:
@@ -133,9 +147,11 @@ def main() -> int:
                 if verdict.exit_code is not ExitCode.OK:
                     _progress(f"`lockprobe check {scenario.name}` fails, so the page is unchanged.")
                     return verdict.exit_code
-                servers = {(cell.server.engine, str(cell.server)) for cell in verdict.result.cells}
-                if sorted(engine for engine, _ in servers) != sorted(EngineName):
-                    parser.error("name one PostgreSQL, one MySQL and one MariaDB server")
+                servers = {
+                    str(cell.server): column_of(cell.server) for cell in verdict.result.cells
+                }
+                if sorted(servers.values()) != sorted(COLUMNS):
+                    parser.error(f"name one server for each of: {', '.join(COLUMNS)}")
                 results.append(verdict.result)
                 _progress(f"{scenario.name} ({len(results)} of {len(scenarios)})")
     except LockprobeError as error:

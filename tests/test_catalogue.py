@@ -6,10 +6,9 @@ import pytest
 
 from lockprobe import api
 from lockprobe.model.errors import ExitCode
-from lockprobe.model.names import EngineName
 from lockprobe.scenario.find import builtins
 from lockprobe.scenario.load import loads
-from scripts.catalogue import MARKER, PAGE, published, summaries
+from scripts.catalogue import COLUMNS, MARKER, PAGE, column_of, published, summaries
 
 BUILTINS = builtins()
 ERROR_CODE = re.compile(r"\b(?:\d\d[\dP]\d\d|\d{4})\b")
@@ -49,12 +48,12 @@ def test_it_gives_symptom_cause_and_remedy(name):
 
 @each_builtin
 def test_a_variant_changes_the_result(name):
-    assert any(len(set(published(name, engine).values())) > 1 for engine in EngineName)
+    assert any(len(set(published(name, column).values())) > 1 for column in COLUMNS)
 
 
 @each_builtin
 def test_the_error_codes_that_it_names_were_seen(name):
-    results = " ".join(text for engine in EngineName for text in published(name, engine).values())
+    results = " ".join(text for column in COLUMNS for text in published(name, column).values())
     named = set(ERROR_CODE.findall(api.load(BUILTINS[name]).about))
     assert named <= set(ERROR_CODE.findall(results))
 
@@ -75,7 +74,8 @@ def test_a_run_agrees_with_the_file_and_the_page(lab, name):
     [verdict] = result.scenarios
     assert differences(result) == []
     assert result.passed, [cell.reason for cell in verdict.result.cells]
-    assert summaries(verdict.result, lab.engine) == published(name, lab.engine)
+    column = column_of(verdict.result.cells[0].server)
+    assert summaries(verdict.result, column) == published(name, column)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from itertools import product
 from lockprobe.check.fit import Point, fit
 from lockprobe.check.judge import OK, allowed, meets, observed
 from lockprobe.model.errors import ExitCode, InputError
-from lockprobe.model.names import EngineName, Isolation, series, version_matches
+from lockprobe.model.names import EngineName, Isolation, series
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Expectation, Scenario, Selector, Step
 from lockprobe.scenario.params import combinations
-from lockprobe.scenario.selectors import choose
+from lockprobe.scenario.selectors import choose, covers
 
 Allowed = tuple[Expectation, ...]
 Rules = dict[Selector, Allowed]
@@ -27,6 +27,9 @@ def revise(scenario: Scenario, cells: Sequence[Cell]) -> dict[int, Rules]:
         changes = {
             _point(cell): value for cell in usable if (value := _change(scenario, step, cell))
         }
+        # Two servers that differ only in their settings are one point.
+        if not all(_fits(step, cell, changes.get(_point(cell))) for cell in usable):
+            raise _inseparable(step)
         if changes:
             revised[step.number] = _rules(scenario, step, changes, set(map(_point, usable)))
     return revised
@@ -43,6 +46,16 @@ def _change(scenario: Scenario, step: Step, cell: Cell) -> Allowed | None:
     if all(meets(result, allowed(scenario, step, ending)) for result, ending in results):
         return None
     return tuple(sorted({observed(result) for result, _ in results}, key=str))
+
+
+def _fits(step: Step, cell: Cell, change: Allowed | None) -> bool:
+    return not change or all(meets(each.steps[step.number - 1], change) for each in cell.endings)
+
+
+def _inseparable(step: Step) -> InputError:
+    return InputError(
+        f"{step.where}: no selector can tell apart the cells in which this step differs."
+    )
 
 
 def _rules(
@@ -65,25 +78,25 @@ def _rules(
         (free if is_free else required)[point] = changes.get(point, rule.value if rule else OK)
     rules = fit(required, free, list(_candidates(scenario, step, servers, required)), OK)
     if rules is None:
-        raise InputError(
-            f"{step.where}: no selector can tell apart the cells in which this step differs."
-        )
+        raise _inseparable(step)
     return rules
 
 
 def _servers(
     scenario: Scenario, step: Step, ran: Collection[Point]
 ) -> Iterator[tuple[EngineName, str]]:
-    """The versions that ran or that a rule names. An engine that did not run has an empty one."""
+    """The versions that ran or that a rule names. An empty one stands for any others."""
     for engine in scenario.engines:
         run = {point.version for point in ran if point.engine is engine}
         named = {rule.selector.version for rule in step.expect if rule.selector.engine == engine}
-        unrun = {
-            each
-            for each in named
-            if each and not any(version_matches(each, version) for version in run)
-        }
-        yield from ((engine, version) for version in sorted((run or {""}) | unrun))
+        # A version that ran speaks for those that no rule tells from it.
+        spoken_for = [_covering(named, version) for version in run]
+        unrun = {each for each in ("", *named) if _covering(named, each) not in spoken_for}
+        yield from ((engine, version) for version in sorted(run | unrun))
+
+
+def _covering(named: Collection[str], version: str) -> set[str]:
+    return {each for each in named if covers(each, version)}
 
 
 def _candidates(

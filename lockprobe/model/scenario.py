@@ -39,6 +39,7 @@ class Selector:
     engine: str | None = None
     """An engine's name, or `innodb`."""
     version: str = ""
+    """`8.4`, or `8.4+` for that and every later one."""
     isolation: Isolation | None = None
     params: tuple[tuple[str, str], ...] = ()
     """Names and labels."""

@@ -65,6 +65,13 @@ def matches(
     )
 
 
+def covers(wanted: str, version: str) -> bool:
+    """`8.4` covers 8.4.2, and `8.4+` covers 9.1 as well."""
+    if wanted.endswith("+"):
+        return _numbers(version) >= _numbers(wanted)
+    return version_matches(wanted, version)
+
+
 def beats(selector: Selector, other: Selector) -> bool:
     """Engines rank only against each other: `mysql` beats `innodb`, but ties with a level."""
     if _terms(selector) != _terms(other):
@@ -106,8 +113,8 @@ def _with_engine(selector: Selector, term: str) -> Selector:
         raise WordError(term, "is a second engine. Give each its own selector.")
     if colon and engine == "innodb":
         raise WordError(term, "cannot have a version. Name the engine: mysql:8.4, mariadb:11.")
-    if colon and not re.fullmatch(r"[0-9]+(\.[0-9]+)*", version):
-        raise WordError(term, "does not end in a version, as mysql:8.4 does.")
+    if colon and not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})*\+?", version):
+        raise WordError(term, "does not end in a version, as mysql:8.4 and mysql:8.4+ do.")
     return replace(selector, engine=engine, version=version)
 
 
@@ -126,7 +133,7 @@ def _with_level(selector: Selector, term: str) -> Selector:
 
 def _matches_server(selector: Selector, engine: EngineName, version: str) -> bool:
     engines = ENGINE_KEYS[selector.engine or "default"]
-    return engine in engines and version_matches(selector.version, version)
+    return engine in engines and covers(selector.version, version)
 
 
 def _matches_variant(selector: Selector, isolation: Isolation, labels: Mapping[str, str]) -> bool:
@@ -139,8 +146,14 @@ def _terms(selector: Selector) -> int:
     return bool(selector.engine) + bool(selector.isolation) + len(selector.params)
 
 
-def _engine_rank(selector: Selector) -> tuple[bool, int]:
-    return selector.engine in tuple(EngineName), len(selector.version)
+def _engine_rank(selector: Selector) -> tuple[bool, list[int], bool]:
+    """Of two versions that cover one server, the one that starts later is nearer to it."""
+    version = selector.version
+    return selector.engine in tuple(EngineName), _numbers(version), not version.endswith("+")
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"[0-9]+", version)]
 
 
 def _strongest(matching: Sequence[Rule[T]]) -> list[Rule[T]]:
@@ -152,7 +165,10 @@ def _strongest(matching: Sequence[Rule[T]]) -> list[Rule[T]]:
 
 
 def _servers(rules: Sequence[Rule[T]], scenario: Scenario) -> Iterator[tuple[EngineName, str]]:
-    """Every version that a rule names, and an empty one that stands for all the others."""
+    """Every version that a rule names, and an empty one that stands for all the others.
+
+    `8.4+` stands for those after 8.4, since `8.4` does not cover it.
+    """
     for engine in scenario.engines:
         named = {rule.selector.version for rule in rules if rule.selector.engine == engine}
         for version in sorted({"", *named}):

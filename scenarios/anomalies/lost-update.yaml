@@ -1,8 +1,9 @@
 title: Two sessions read, add and write back, and one deposit is lost
 about: |
   Symptom: deposits of 10 and 20 into a balance of 100 both commit, and leave 120.
-  Cause: each writes a sum worked out from its own earlier read. Only PostgreSQL at REPEATABLE READ
-  refuses the second, with 40001. InnoDB at that level lets it through.
+  Cause: each writes a sum worked out from its own earlier read. At REPEATABLE READ, PostgreSQL
+  refuses the second with 40001, and MariaDB from 11.6.2 with 1020: see `snapshot-isolation`. MySQL
+  and older MariaDB let it through.
   Remedy: read with FOR UPDATE. The second session waits and gets the new balance, or that 40001.
 params:
   read:
@@ -28,6 +29,7 @@ steps:
     name: write back
     expect:
       postgres/repeatable-read/read=plain: serialization
+      mariadb:11.6.2+/repeatable-read/read=plain: serialization
       postgres/repeatable-read/read=locking: aborted
   - bob: COMMIT
   - audit: SELECT balance FROM accounts WHERE id = 1
@@ -36,3 +38,4 @@ steps:
       read=plain: [120]
       read=locking: [130]
       postgres/repeatable-read: [110]
+      mariadb:11.6.2+/repeatable-read/read=plain: [110]

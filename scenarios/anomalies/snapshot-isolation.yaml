@@ -2,7 +2,8 @@ title: With innodb_snapshot_isolation on, MariaDB refuses an UPDATE that MySQL a
 about: |
   Symptom: on MariaDB, an UPDATE fails with 1020 without having waited for anyone.
   Cause: with this setting, REPEATABLE READ refuses to write a row that has changed since the
-  snapshot, even in another column. PostgreSQL does the same, with 40001.
+  snapshot, even in another column. It is on by default from 11.6.2. PostgreSQL does the same, with
+  40001.
   Remedy: run the transaction at READ COMMITTED. Both changes are kept.
 params:
   level: [default, read-committed]

@@ -1,6 +1,7 @@
 title: SKIP LOCKED fails on a job that was finished after the snapshot
 about: |
-  Symptom: on PostgreSQL at REPEATABLE READ, a claim with SKIP LOCKED fails with 40001.
+  Symptom: on PostgreSQL at REPEATABLE READ, a claim with SKIP LOCKED fails with 40001. On MariaDB
+  from 11.6.2 it fails with 1020: see `snapshot-isolation`.
   Cause: the worker's snapshot still shows a job as free that another has since finished. The row is
   no longer locked, so it is not skipped, and it has changed, so it cannot be locked.
   Remedy: claim at READ COMMITTED.
@@ -22,5 +23,6 @@ steps:
     name: claim
     expect:
       postgres/repeatable-read/worker_level=default: serialization
+      mariadb:11.6.2+/repeatable-read/worker_level=default: serialization
     rows: [2]
   - worker2: COMMIT

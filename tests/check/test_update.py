@@ -75,6 +75,32 @@ def test_cells_that_were_not_run_keep_their_expectations(update):
 """  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("{mariadb:10+: deadlock}", "{mariadb:10+: blocked forever by a on row}"),
+        (
+            "{mariadb:99+: deadlock}",
+            "{mariadb:99+: deadlock, default: blocked forever by a on row}",
+        ),
+    ],
+    ids=["ran", "did not run"],
+)
+def test_versions_on_the_other_side_of_a_range_keep_their_expectations(update, before, after):
+    head = "engines: mariadb" + HEAD
+    step = f"  - {{b: {ROW}, expect: %s}}\n"
+    assert update(step % before, head) == step % after
+
+
+def test_servers_that_no_selector_tells_apart_change_nothing(tmp_path):
+    path = shutil.copy(builtins()["claim-stale-snapshot"], tmp_path / "copy.yaml")
+    original = path.read_text()
+    pair = [f"mariadb+innodb_snapshot_isolation={value}" for value in ("ON", "OFF")]
+    result = lockprobe.check(path, db=pair, isolation="repeatable-read", update=True)
+    assert "no selector can tell apart" in result.scenarios[0].update_problem
+    assert path.read_text() == original
+
+
 def test_a_level_that_was_not_run_stays_ok(update):
     after = update(f"  - b: {ROW}\n", isolation="read-committed")
     assert after.endswith("expect:\n      read-committed: blocked forever by a on row\n")

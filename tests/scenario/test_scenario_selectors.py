@@ -48,6 +48,26 @@ def test_the_strongest_selector_wins_in_any_order(engine, version, level, n, win
         assert canonical(rule.selector) == winner
 
 
+@pytest.mark.parametrize(
+    ("version", "winner"),
+    [
+        ("10.11.19", "mariadb"),
+        ("11.6.1", "mariadb:11"),
+        ("11.6.2", "mariadb:11.6.2+"),
+        ("11.10.0", "mariadb:11.6.2+"),
+        ("12.0.2", "mariadb:11.6.2+"),
+        ("12.1.2", "mariadb:12.1"),
+        ("12.2.0", "mariadb:12.1+"),
+    ],
+)
+def test_a_plus_takes_in_later_versions(version, winner):
+    versions = "", ":11", ":11.6.2+", ":12.1", ":12.1+"
+    given = rules({f"mariadb{each}": "ok" for each in versions})
+    for order in (given, given[::-1]):
+        rule = choose(order, EngineName.MARIADB, version, Isolation.SERIALIZABLE, {})
+        assert canonical(rule.selector) == winner
+
+
 def test_no_rule_matches():
     given = rules({"mysql": "blocked"})
     assert choose(given, EngineName.MARIADB, "11.4", Isolation.SERIALIZABLE, {}) is None
@@ -59,6 +79,7 @@ def test_no_rule_matches():
         ({"mysql": "ok", "serializable": "blocked"}, "Add 'mysql/serializable'"),
         ({"n=1": "ok", "m=x": "blocked"}, "Add 'n=1/m=x'"),
         ({"mysql:8.4/n=1": "ok", "mysql:8.4/m=x": "blocked"}, "Add 'mysql:8.4/n=1/m=x'"),
+        ({"mysql:8+": "ok", "n=1": "blocked", "mysql:8/n=1": "ok"}, "Add 'mysql:8\\+/n=1'"),
         ({"mysql": "ok", "MySQL": "blocked"}, "Drop one"),
         ({"innodb": "ok", "n=1": "blocked", "mysql/n=1": "ok"}, "Add 'innodb/n=1'"),
         ({"mysql": "ok", "n=1": "blocked", "mysql:8/n=1": "ok"}, "Add 'mysql/n=1'"),
