@@ -7,7 +7,7 @@ comma in brackets cut a statement short, and folding lines lets `--` swallow the
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from ruamel.yaml.error import MarkedYAMLError
 
@@ -39,6 +39,16 @@ def check_sql(sql: Scalar) -> None:
         raise sql.mistake(f"{_ESCAPE_CAUSE} Write '\\{escape[1]}'.", word=escape[1])
     if sql.style != "|" and "--" in sql:
         _check_folding(sql)
+
+
+def check_remarks(texts: Iterable[Scalar], known_names: Callable[[], set[str]]) -> None:
+    """`SELECT a # b` is PostgreSQL's XOR if there is a `b`, and a remark if there is none."""
+    for sql in texts:
+        comment = None if sql.style else _COMMENT.match(sql.after)
+        if comment and comment["gap"] == " ":
+            needed = fragments.names_if_xor(sql, comment["rest"])
+            if needed is not None and needed <= known_names():
+                raise _cut_at_hash(sql)
 
 
 def check_prose(text: Scalar) -> None:

@@ -50,7 +50,7 @@ class Scalar(Placed, str):
         starts = [word.start() for word in re.finditer(r"\S+", self)] if len(lines) > 1 else []
         words_above = accumulate(len(line.split()) for line in lines[:-1])
         breaks = tuple(starts[count] for count in words_above if count < len(starts))
-        return Passage(str(self), where, breaks)
+        return Passage(str(self), where, self, breaks)
 
 
 class Items(Placed, list["Node"]):
@@ -68,6 +68,7 @@ Node: TypeAlias = Scalar | Items | Pairs
 class Passage(Text):
     """Text that can name the line of any of its characters."""
 
+    origin: Scalar = field(compare=False, repr=False)
     breaks: tuple[int, ...] = field(default=(), compare=False, repr=False)
     """The offsets at which the second and later lines of the file begin."""
 

@@ -1,14 +1,27 @@
 """The checks that depend on params, and so run again when `--set` changes them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import product
+from pathlib import Path
 
+from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName, Isolation
-from lockprobe.model.scenario import Location, Scenario, SetupFile, SetupFill, SetupSql, Text
-from lockprobe.scenario import limits, selectors, words
+from lockprobe.model.scenario import (
+    ByEngine,
+    Location,
+    Scenario,
+    SetupFile,
+    SetupFill,
+    SetupSql,
+    Text,
+)
+from lockprobe.scenario import fragments, limits, misreads, selectors, words
+from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.mistakes import MistakeError
+from lockprobe.scenario.nodes import Passage
 from lockprobe.scenario.paths import sql_path
 from lockprobe.scenario.prepare import read, read_pin
 from lockprobe.scenario.template import Filler, Reference, references
@@ -18,13 +31,17 @@ def verify(scenario: Scenario) -> None:
     _check_combinations(scenario)
     names = _Names(scenario)
     names.check()
+    files: dict[EngineName, list[Path]] = {engine: [] for engine in EngineName}
     for entry in scenario.setup:
         if isinstance(entry, SetupFill):
             names.try_every_value(entry.table, read, words.table)
             names.try_every_value(entry.rows, read, words.row_count)
         elif isinstance(entry, SetupFile):
             for engine, path in entry.path.items():
-                names.try_every_value(path, read, partial(sql_path, scenario), only=engine)
+                for filler in names.fillers(path, only=engine):
+                    if found := read(path, partial(sql_path, scenario), filler):
+                        files[engine].append(found)
+    _check_remarks(scenario, files[EngineName.POSTGRES])
     for pins in scenario.sessions.values():
         names.try_every_value(pins.isolation, read_pin, Isolation.parse)
         names.try_every_value(pins.lock_timeout, read_pin, words.duration)
@@ -32,6 +49,38 @@ def verify(scenario: Scenario) -> None:
     for step in scenario.steps:
         selectors.refuse_ties(step.expect, scenario, meaning=frozenset)
         selectors.refuse_ties(step.rows, scenario, meaning=tuple)
+
+
+def _check_remarks(scenario: Scenario, files: Iterable[Path]) -> None:
+    """Only for PostgreSQL: to the other engines, too, `#` starts a comment."""
+    engine = EngineName.POSTGRES
+    texts = [each[engine] for each in _sql(scenario) if engine in each]
+
+    @cache
+    def known_names() -> set[str]:
+        sql = [text.value for text in texts]
+        for path in files:
+            # What is wrong with a file is told once PostgreSQL is asked for.
+            with suppress(InputError):
+                statements = (each.sql for each in read_sql_file(path, engine).statements)
+                sql += (each for each in statements if each[:6].upper() != "INSERT")
+        # `n` is a fill's row number.
+        return {"n"}.union(*map(fragments.names_in, sql))
+
+    if engine in scenario.engines:
+        written = (text.origin for text in texts if isinstance(text, Passage))
+        misreads.check_remarks(written, known_names)
+
+
+def _sql(scenario: Scenario) -> Iterator[ByEngine]:
+    for values in scenario.params.values():
+        yield from values.values()
+    for entry in scenario.setup:
+        if isinstance(entry, SetupSql):
+            yield entry.sql
+        elif isinstance(entry, SetupFill):
+            yield from entry.columns.values()
+    yield from (step.sql for step in scenario.steps)
 
 
 def _check_combinations(scenario: Scenario) -> None:
@@ -85,10 +134,13 @@ class _Names:
         text: Text | None,
         reader: Callable[[Text, Callable[[str], object], Filler], object],
         parse: Callable[[str], object],
-        only: EngineName | None = None,
     ) -> None:
-        if text is None:
-            return
+        if text is not None:
+            for filler in self.fillers(text):
+                reader(text, parse, filler)
+
+    def fillers(self, text: Text, only: EngineName | None = None) -> Iterator[Filler]:
+        """One for each way of filling in the text."""
         params = self.scenario.params
         used = sorted(self._needs([text]).params)
         sweep = product(*(params[name] for name in used))
@@ -97,7 +149,7 @@ class _Names:
             chosen = dict(zip(used, labels, strict=True))
             # A value that leaves an engine out is a mistake only if that engine is asked for.
             if all(engine in params[name][label] for name, label in chosen.items()):
-                reader(text, parse, Filler(self.scenario, engine, chosen))
+                yield Filler(self.scenario, engine, chosen)
 
     def _use(self, texts: Collection[Text]) -> _Needs:
         needs = self._needs(texts)

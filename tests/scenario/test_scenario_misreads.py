@@ -4,7 +4,7 @@ import pytest
 
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
-from lockprobe.scenario.load import loads
+from lockprobe.scenario.load import load, loads
 
 
 def mend_for(text):
@@ -78,6 +78,61 @@ def test_misread_sql_is_refused_with_a_mend_that_works(sql):
 def test_ordinary_comments_are_comments(sql, comment):
     (step,) = loads(f"steps:\n  - a: {sql}{comment}\n").steps
     assert step.sql[EngineName.MYSQL].value == sql
+
+
+FLAGS = """setup:
+  - CREATE TABLE t (id INT PRIMARY KEY, bits INT, Mask INT, note TEXT DEFAULT 'waits')
+  - SELECT id FROM t FOR UPDATE SKIP LOCKED
+steps:
+"""
+
+
+@pytest.mark.parametrize("start", ["DELETE FROM t WHERE id = bits", "DELETE FROM t WHERE id = 1"])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "mask", "MASK", "t.mask", '"mask"', "~mask", "-mask", "(mask)", "2", "mask + bits",
+        "mask # bits", "mask AND id > 0", "mask or bits is null", "mask; COMMIT", "mask::int",
+        "mask -- why",
+    ],
+)  # fmt: skip
+def test_a_remark_made_of_the_scenarios_names_is_an_xor(start, rest):
+    sql = f"{start} # {rest}"
+    step = loads(FLAGS + mend_for(f"{FLAGS}  - a: {sql}\n")).steps[0]
+    assert step.sql[EngineName.POSTGRES].value == sql
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "a: SELECT bits # waits",
+        "a: SELECT bits # locked",
+        "a: SELECT bits # mask is unchanged",
+        "a: SELECT bits # id 1",
+        "a: SELECT bits  # mask",
+        "a: SELECT bits FROM t # mask",
+        "a: SELECT bits FROM t FOR UPDATE # mask",
+        "a:\n      innodb: SELECT bits # mask",
+        "a: SELECT bits # mask\nengines: innodb",
+    ],
+)
+def test_other_remarks_beside_those_names_are_remarks(step):
+    assert "#" not in loads(f"{FLAGS}  - {step}\n").steps[0].sql[EngineName.MYSQL].value
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "steps:\n  - a: SELECT bits # mask  # why",
+        "steps: [a: x]\nparams:\n  p: bits # mask",
+        "  - fill:\n      table: t\n      rows: 1\n      columns:\n        id: 5 # n\nsteps: [a: x]",
+    ],
+)
+def test_a_name_from_a_file_or_a_fill_counts_wherever_sql_stands(added, tmp_path):
+    (tmp_path / "t.sql").write_text("CREATE TABLE t (id INT, bits INT, mask INT);")
+    (tmp_path / "s.yaml").write_text(f"setup:\n  - file: t.sql\n{added}\n")
+    with pytest.raises(InputError, match="start of a comment"):
+        load(tmp_path / "s.yaml")
 
 
 @pytest.mark.parametrize(
