@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lockprobe import api
-from lockprobe.cli import github
+from lockprobe.cli import github, streams
 from lockprobe.cli.interrupts import Interrupted
 from lockprobe.model.errors import InputError, ServerError
 from lockprobe.report.text import one_line
@@ -42,21 +42,41 @@ def watch(
 
     pause = _seconds("--interval", interval)
     limit = None if duration is None else _seconds("--duration", duration)
-    seen: Counter[str] = Counter()
     with api.watch(url, interval=pause, duration=limit, output=output, unmasked=unmasked) as live:
-        # For a command that has no end of its own, a signal is the ordinary way to stop.
-        with suppress(Interrupted):
-            for count, update in enumerate(live):
-                # Only after the first look is every new deadlock sure to be taken for new.
-                if not count:
-                    _say(f"Watching {live.server} at {live.server.origin}, every {pause:g} s.")
-                    for note in live.server.notes:
-                        _say(f"note: {note}")
-                seen += _show(update)
-        seen += _show(live.close())
+        seen = _until_signal(live, pause)
     _say(f"Showed {plural(seen['wait'], 'wait')} and {plural(seen['deadlock'], 'deadlock')}.")
     if live.problem:
         raise ServerError(f"the server was out of sight at the end: {live.problem}")
+
+
+def _until_signal(live: "api.Watch", pause: float) -> Counter[str]:
+    """Off the main thread, so that a signal cannot land between seeing a wait and showing it."""
+    from concurrent.futures import ThreadPoolExecutor, wait
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            following = pool.submit(_follow, live, pause)
+            # For a command that has no end of its own, a signal is the ordinary way to stop.
+            with suppress(Interrupted):
+                # On Windows, Ctrl-C is noticed only between waits.
+                while not wait([following], timeout=0.25).done:
+                    pass
+        finally:
+            live.stop()
+    return following.result()
+
+
+def _follow(live: "api.Watch", pause: float) -> Counter[str]:
+    seen: Counter[str] = Counter()
+    for count, update in enumerate(live):
+        # Only after the first look is every new deadlock sure to be taken for new.
+        if not count:
+            _say(f"Watching {live.server} at {live.server.origin}, every {pause:g} s.")
+            for note in live.server.notes:
+                _say(f"note: {note}")
+        seen += _show(update)
+        streams.require_delivery()
+    return seen
 
 
 def _show(update: "Update") -> Counter[str]:

@@ -1,6 +1,6 @@
 """What `watch` needs from an engine: to look at everybody's waits, and change nothing."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -40,6 +40,8 @@ class Look:
     """The server's running count, read before `deadlock` was."""
     incomplete: str | None = None
     """Why waits may be missing."""
+    moved_on: Collection[int] = ()
+    """Waiters that were not running the same statement before and after `blocks` was read."""
 
 
 class Monitor(Protocol):

@@ -21,10 +21,14 @@ Fact = tuple[str, str]
 def render_update(update: Update, width: int) -> str:
     width = min(width, _WIDEST)
     waits = [each for each in update.incidents if each.kind is IncidentKind.WAIT]
-    sections = [[_ending(each, update.time) for each in waits if each.ending]]
-    if begun := [each for each in waits if not each.ending]:
+    begun = [each for each in waits if not each.ending]
+    ended = [each for each in waits if each.ending]
+    new = {each.key for each in begun}
+    sections = [[_ending(each, update.time) for each in ended if each.key not in new]]
+    if begun:
         sections.append([f"{update.time}  {plural(len(begun), 'new wait')}"])
         sections[-1] += _Forest(begun, width).lines()
+    sections.append([_ending(each, update.time) for each in ended if each.key in new])
     for each in update.incidents:
         if each.kind is IncidentKind.DEADLOCK:
             sections.append([f"{update.time}  deadlock", *_deadlock(each, width)])
@@ -101,7 +105,8 @@ class _Forest:
                 yield "queued for" if lock.queued else "waits for", _awaited(lock)
             names = [_name(self._members[id]) for id in member.suspects]
             if names:
-                yield "blocker", f"not known: one or more of {listing(names)}"
+                which = "one or more of" if len(names) > 1 else "perhaps"
+                yield "blocker", f"not known: {which} {listing(names)}"
             elif not member.blocked_by:
                 yield "blocker", "not known"
 
@@ -121,8 +126,9 @@ def _deadlock(incident: Incident, width: int) -> Iterator[str]:
 def _ending(incident: Incident, time: str) -> str:
     waiter = incident.transactions[0]
     behind = f" behind {listing(map(_name, incident.roots))}" if incident.roots else ""
-    lasted = _time(waiter.waited or 0)
-    return f"{time}  {_name(waiter)}'s wait{behind} {incident.ending}, after at least {lasted}"
+    seconds = round(waiter.waited or 0, 1)
+    lasted = f", after at least {_time(seconds)}" if seconds else ""
+    return f"{time}  {_name(waiter)}'s wait{behind} {incident.ending}{lasted}"
 
 
 def _name(member: Participant) -> str:

@@ -1,13 +1,18 @@
 """Who waits for whom in one look, and how much of that a second look bears out."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from lockprobe.engines.monitor import Activity, Look
 from lockprobe.engines.protocol import Block
 
 _RESTLESS = "Two looks in a row did not show the same blocker, so none is named."
+_UNCONFIRMED = (
+    "No second look bore out who was in the way. A lock can change hands during a look, so those"
+    " that seemed to be are only candidates."
+)
+_MOVED_ON = "A waiter went on to another statement during the look, so which one waited is unknown."
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,7 @@ class Graph:
     blocks: Mapping[int, list[Block]]
     """By waiter. Never an empty list."""
     activities: Mapping[int, Activity]
+    moved_on: Collection[int] = ()
 
     @classmethod
     def of(cls, look: Look) -> "Graph":
@@ -23,7 +29,8 @@ class Graph:
         for block in (each for each in look.blocks if each.waiter in look.activities):
             is_known = block.blocker is None or block.blocker in look.activities
             by_waiter[block.waiter].append(block if is_known else _unnamed(block))
-        return cls({id: _holders_first(each) for id, each in by_waiter.items()}, look.activities)
+        blocks = {id: _holders_first(each) for id, each in by_waiter.items()}
+        return cls(blocks, look.activities, look.moved_on)
 
     def identity(self, waiter: int) -> Hashable:
         """The same for as long as one statement waits."""
@@ -41,6 +48,19 @@ class Graph:
         for id in found:
             found += (each for each in self.blockers(id) if each not in found)
         return found
+
+    def unconfirmed(self, waiter: int) -> "Graph":
+        """This graph with no more said of one wait than a single look can vouch for."""
+        own = self.blocks[waiter]
+        blocks = [each for each in own if each.blocker is None]
+        if ahead := frozenset(self.chain(waiter)[1:]):
+            blocks.append(replace(_unnamed(own[0]), suspects=ahead, blind_spot=_UNCONFIRMED))
+        activity = self.activities[waiter]
+        if waiter in self.moved_on:
+            member = replace(activity.participant, sql=None, state=None, earlier=())
+            activity = replace(activity, participant=member)
+            blocks.append(replace(_unnamed(own[0]), blind_spot=_MOVED_ON))
+        return Graph({**self.blocks, waiter: blocks}, {**self.activities, waiter: activity})
 
     def blockers(self, waiter: int) -> Iterator[int]:
         return (each.blocker for each in self.blocks.get(waiter, ()) if each.blocker is not None)

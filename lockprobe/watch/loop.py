@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
-from time import monotonic
+from time import monotonic, sleep
 from typing import Self
 
 from lockprobe.engines.monitor import Monitor, open_monitor
 from lockprobe.engines.protocol import Refused
 from lockprobe.model.endpoint import Endpoint
-from lockprobe.model.errors import ServerError
+from lockprobe.model.errors import InputError, ServerError
 from lockprobe.model.incidents import Incident
 from lockprobe.model.watching import Update
 from lockprobe.watch.deadlocks import Deadlocks
-from lockprobe.watch.pace import Pace
+from lockprobe.watch.pace import SHORTEST_PAUSE, Pace
 from lockprobe.watch.privacy import shown
 from lockprobe.watch.recorder import Recorder
 from lockprobe.watch.tracker import Tracker
@@ -25,7 +25,10 @@ _LONGEST_RETRY = 10.0
 
 
 class Watch:
-    """A connection to a live server. Iterating yields an `Update` for each look, news or not."""
+    """A connection to a live server. Iterating yields an `Update` for each look, news or not.
+
+    When the duration is over or `stop` is called, a last one closes the waits that have not ended.
+    """
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class Watch:
         self._deadlocks = Deadlocks()
         self._retry_after = self._first_retry = min(interval, _LONGEST_RETRY)
         self._incomplete: str | None = None
+        self._unrecorded: InputError | None = None
 
     def __iter__(self) -> Iterator[Update]:
         while not self._stopped.is_set():
@@ -65,23 +69,27 @@ class Watch:
             left = self._deadline - monotonic()
             self._stopped.wait(max(min(pause, left), 0))
             if left <= pause:
-                return
+                break
+        if self._monitor and not self.problem and self._tracker.is_in_doubt:
+            # Worth running over for: in a pile-up, the first look alone may outlast the duration.
+            sleep(SHORTEST_PAUSE)
+            yield self._look()
+        if (last := self._finish()).incidents:
+            yield last
+        self._require_recording()
 
     def stop(self) -> None:
         """Ends the iteration. Any thread may call this."""
         self._stopped.set()
 
     def close(self) -> Update:
-        """Disconnects, and records and returns the waits that have not ended."""
+        """Disconnects, and records and returns the waits that the iteration has not closed."""
         self.stop()
         self._disconnect()
-        when = "the server was last seen" if self.problem else "the watch stopped"
-        try:
-            return self._publish(self._tracker.finish(f"was still going on when {when}"))
-        finally:
-            recorder, self._recorder = self._recorder, None
-            if recorder:
-                recorder.close()
+        last = self._finish()
+        self._stop_recording()
+        self._require_recording()
+        return last
 
     def __enter__(self) -> Self:
         return self
@@ -96,11 +104,12 @@ class Watch:
             look = self._monitor.look()
         except Refused as error:
             self.problem = str(error)
-            return self._publish(notes=[self._pace.failed(self.problem)])
+            return self._publish(self._tracker.unreported(), [self._pace.failed(self.problem)])
         except ServerError as error:
             self.problem = str(error)
             self._disconnect()
-            return self._publish(notes=[f"Reconnecting, as {str(error).rstrip('.')}."])
+            note = f"Reconnecting, as {str(error).rstrip('.')}."
+            return self._publish(self._tracker.unreported(), [note])
         ended, engine = monotonic(), self.server.engine
         self.problem, self._retry_after = None, self._first_retry
         incidents = self._tracker.advance(look, engine, started=started, ended=ended, time=_now())
@@ -126,6 +135,20 @@ class Watch:
         update = self._look()
         return Update(update.time, update.incidents, (*notes, *update.notes))
 
+    def _finish(self) -> Update:
+        when = "the server was last seen" if self.problem else "the watch stopped"
+        return self._publish(self._tracker.finish(f"was still going on when {when}"))
+
+    def _stop_recording(self) -> None:
+        recorder, self._recorder = self._recorder, None
+        if recorder:
+            recorder.close()
+
+    def _require_recording(self) -> None:
+        error, self._unrecorded = self._unrecorded, None
+        if error:
+            raise error
+
     def _disconnect(self) -> None:
         monitor, self._monitor = self._monitor, None
         if monitor:
@@ -135,8 +158,14 @@ class Watch:
         self, incidents: Iterable[Incident] = (), notes: Iterable[str | None] = ()
     ) -> Update:
         safe = tuple(shown(incident, unmasked=self._unmasked) for incident in incidents)
-        if self._recorder:
-            self._recorder.append(safe)
+        try:
+            if self._recorder:
+                self._recorder.append(safe)
+        except InputError as error:
+            # It is raised once the caller has had all that was seen.
+            self._unrecorded = error
+            self._stop_recording()
+            self.stop()
         return Update(_now(), safe, tuple(filter(None, notes)))
 
 

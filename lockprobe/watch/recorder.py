@@ -1,8 +1,8 @@
 """Appends incidents to a recording, so that a kill can cost at most the line being written."""
 
 import os
-import stat
 from collections.abc import Sequence
+from io import FileIO
 from pathlib import Path
 
 from lockprobe.logs.recording import to_line
@@ -17,13 +17,10 @@ class Recorder:
         self._path = path
         try:
             self._pending = _mend_for(path)
-            # Without O_NONBLOCK, a pipe that nobody reads would hang the start in silence.
-            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
-            self._file = os.open(path, flags, 0o600)
+            self._file = FileIO(path, "a", opener=_open)
         except OSError as error:
             raise self._cannot_write(error) from None
-        os.set_blocking(self._file, True)
-        self._is_on_disk = stat.S_ISREG(os.fstat(self._file).st_mode)
+        self._is_on_disk = path.is_file()
 
     def append(self, incidents: Sequence[Incident]) -> None:
         if not incidents:
@@ -31,17 +28,26 @@ class Recorder:
         data, self._pending = self._pending + "".join(map(to_line, incidents)).encode(), b""
         try:
             while data:
-                data = data[os.write(self._file, data) :]
+                data = data[self._file.write(data) :]
             if self._is_on_disk:
                 os.fsync(self._file)
         except OSError as error:
             raise self._cannot_write(error) from None
 
     def close(self) -> None:
-        os.close(self._file)
+        self._file.close()
 
     def _cannot_write(self, error: OSError) -> InputError:
         return InputError(f"cannot write {self._path}: {error.strerror}.")
+
+
+def _open(name: str, flags: int) -> int:
+    if not Path(name).is_fifo():
+        return os.open(name, flags, 0o600)
+    # Without O_NONBLOCK, a pipe that nobody reads would hang the start in silence.
+    pipe = os.open(name, flags | os.O_NONBLOCK)
+    os.set_blocking(pipe, True)
+    return pipe
 
 
 def _mend_for(path: Path) -> bytes:

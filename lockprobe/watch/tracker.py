@@ -10,12 +10,18 @@ from lockprobe.model.names import EngineName
 from lockprobe.watch.graph import Graph
 from lockprobe.watch.incidents import incident_of
 
+# In a queue that never stands still, no two looks may ever agree on the whole chain.
+_MOST_LOOKS_UNREPORTED = 4
+
 
 @dataclass
 class _Wait:
     began: float
     """On the monotonic clock. No earlier than the truth."""
     last_seen: float
+    unconfirmed: Incident | None = None
+    """Until it has been reported: what can be said of it from the latest look that showed it."""
+    looks: int = 0
     incident: Incident | None = None
     """None until it has been reported."""
     roots: frozenset[Hashable] = frozenset()
@@ -28,7 +34,10 @@ class _Wait:
 
 
 class Tracker:
-    """A wait begins when two looks in a row show it, and ends when two in a row do not."""
+    """A blocker is named when two looks in a row show it, and a wait ends when two do not show it.
+
+    Every wait that a look has shown is reported: with candidates, if it was never confirmed.
+    """
 
     def __init__(self) -> None:
         self._graph = Graph({}, {})
@@ -43,13 +52,22 @@ class Tracker:
         present = self._graph.identities()
         for identity, waiter in present.items():
             waited = self._graph.activities[waiter].participant.waited or 0
-            wait = self._waits.setdefault(identity, _Wait(ended - waited, started))
+            if identity not in self._waits:
+                looks = self._take_over(before, waiter)
+                self._waits[identity] = _Wait(ended - waited, started, looks=looks)
+            wait = self._waits[identity]
             wait.last_seen = max(started, wait.began + waited)
+            wait.looks += 1
         news = [] if look.incomplete else list(self._end({*present, *before.identities()}))
         sure, waiters = before.borne_out_by(self._graph)
         for waiter in waiters:
             incident = replace(incident_of(sure, waiter, engine), time=time)
             news += _report(self._waits[sure.identity(waiter)], incident, sure.roots(waiter))
+        for identity, waiter in present.items():
+            if not (wait := self._waits[identity]).incident:
+                graph = self._graph.unconfirmed(waiter)
+                wait.unconfirmed = replace(incident_of(graph, waiter, engine), time=time)
+                news += _report_unconfirmed(wait) if wait.looks >= _MOST_LOOKS_UNREPORTED else ()
         self.is_in_doubt = any(
             identity not in present
             or not wait.incident
@@ -58,23 +76,45 @@ class Tracker:
         )
         return news
 
+    def unreported(self) -> list[Incident]:
+        """Reports the waits that are held back for a second look, when that may never come."""
+        return [each for wait in self._waits.values() for each in _report_unconfirmed(wait)]
+
     def finish(self, ending: str) -> list[Incident]:
         """Closes every wait, with this ending for those that the last look showed."""
-        news = list(self._end(set(self._graph.identities())))
-        news += (wait.record(ending) for wait in self._waits.values() if wait.incident)
-        self._graph, self._waits = Graph({}, {}), {}
+        news = [*self._end(set(self._graph.identities())), *self.unreported()]
+        news += (wait.record(ending) for wait in self._waits.values())
+        self._graph, self._waits, self.is_in_doubt = Graph({}, {}), {}, False
         return news
+
+    def _take_over(self, before: Graph, waiter: int) -> int:
+        """Forgets this same wait as a look saw it while it was beginning. Returns its looks.
+
+        That look read what the connection was doing before the server had it down as waiting.
+        """
+        if waiter not in before.blocks or self._waits[before.identity(waiter)].incident:
+            return 0
+        then, now = (graph.activities[waiter].participant for graph in (before, self._graph))
+        if waiter in before.moved_on or (then.waited is None and then.sql == now.sql):
+            return self._waits.pop(before.identity(waiter)).looks
+        return 0
 
     def _end(self, lasting: set[Hashable]) -> Iterator[Incident]:
         for identity in [each for each in self._waits if each not in lasting]:
-            if (wait := self._waits.pop(identity)).incident:
-                # No view says whether it got its lock, timed out or was cancelled.
-                yield wait.record("ended")
+            wait = self._waits.pop(identity)
+            yield from _report_unconfirmed(wait)
+            # No view says whether it got its lock, timed out or was cancelled.
+            yield wait.record("ended")
+
+
+def _report_unconfirmed(wait: _Wait) -> Iterator[Incident]:
+    if wait.unconfirmed:
+        yield from _report(wait, wait.unconfirmed, frozenset())
 
 
 def _report(wait: _Wait, incident: Incident, roots: frozenset[Hashable]) -> Iterator[Incident]:
     """Brings the wait up to date, and yields whatever is news."""
-    known = wait.incident
+    known, wait.unconfirmed = wait.incident, None
     if known and roots <= wait.roots:
         # Once some of its holders have gone, the fuller account is the one to keep.
         if roots == wait.roots:

@@ -71,6 +71,11 @@ class Viewer:
     def wait_of(self, client):
         return self.until(lambda: self.records(client))[0]
 
+    def finish(self):
+        """Takes whatever the iteration has left to give."""
+        for update in self._updates:
+            self.incidents += update.incidents
+
     def note(self, text):
         return self.until(lambda: [note for note in self.notes if text in note])[0]
 
@@ -105,6 +110,18 @@ class Scene:
             self.server.query(f"GRANT {grant} TO {name}")
         return name
 
+    def observer(self):
+        if self.engine.is_innodb:
+            return self.account("PROCESS ON *.*", "SELECT ON performance_schema.*")
+        return self.account("pg_read_all_stats")
+
+    def connections_of(self, name):
+        if self.engine.is_innodb:
+            query = f"SELECT id FROM information_schema.processlist WHERE user = '{name}'"
+        else:
+            query = f"SELECT pid FROM pg_stat_activity WHERE usename = '{name}'"
+        return [id for (id,) in self.server.query(query)]
+
     def watch(self, url=None, **options):
         live = api.watch(url or self.url(), interval=0.2, **options)
         return Viewer(self._stack.enter_context(live))
@@ -112,10 +129,24 @@ class Scene:
     def watch_as(self, name):
         return self.watch(self.url(name, f"Pw-{name}"))
 
-    def start_command(self, folder, *options):
+    def queue(self, sql, count=1):
+        """Clients that are all waiting for a row by the time this returns."""
+        clients = [self.client().send(sql) for _ in range(count)]
+        self.until_waiting(count)
+        return clients
+
+    def until_waiting(self, count):
+        query = (
+            "SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'"
+            if self.engine.is_innodb
+            else "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        )
+        until(lambda: int(self.server.query(query)[0][-1]) == count)
+
+    def start_command(self, folder, *options, interval="200ms"):
         """Returns once it is watching. Its streams are in the files `out` and `err`."""
         with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
-            arguments = command("watch", self.url(), "--interval", "200ms", *options)
+            arguments = command("watch", self.url(), "--interval", interval, *options)
             process = subprocess.Popen(
                 arguments, stdout=out, stderr=err, env=environment(COLUMNS="120")
             )

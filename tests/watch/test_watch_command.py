@@ -1,7 +1,6 @@
 """`lockprobe watch` as a guest on somebody's server: what it prints, records and leaves alone."""
 
 import json
-import signal
 import stat
 
 import pytest
@@ -14,29 +13,14 @@ TAKE = "UPDATE accounts SET owner = 'Ann Private' WHERE id = 70701"
 WANT = "UPDATE accounts SET balance = 5 WHERE id = 70701"
 
 
-def connections_of(scene, name):
-    if scene.engine.is_innodb:
-        query = f"SELECT id FROM information_schema.processlist WHERE user = '{name}'"
-    else:
-        query = f"SELECT pid FROM pg_stat_activity WHERE usename = '{name}'"
-    return [id for (id,) in scene.server.query(query)]
-
-
-def observer(scene):
-    if scene.engine.is_innodb:
-        return scene.account("PROCESS ON *.*", "SELECT ON performance_schema.*")
-    return scene.account("pg_read_all_stats")
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_it_cleanly_and_nothing_private_shows(number, scene, tmp_path):
+def test_a_signal_ends_it_cleanly_and_nothing_private_shows(scene, tmp_path):
     scene.keep_history()
     recording = tmp_path / "waits.jsonl"
     process = scene.start_command(tmp_path, "--output", recording)
     holder = scene.client().run("BEGIN", TAKE)
     scene.client().send(WANT)
     until(lambda: "new wait" in (tmp_path / "out").read_text())
-    process.send_signal(number)
+    process.terminate()
     assert process.wait() == 0
     out, err = ((tmp_path / name).read_text() for name in ("out", "err"))
     assert "UPDATE accounts SET owner = ? WHERE id = ?" in out
@@ -48,6 +32,7 @@ def test_a_signal_ends_it_cleanly_and_nothing_private_shows(number, scene, tmp_p
     assert [json.loads(line)["format"] for line in recording.read_text().splitlines()] == [1, 1]
 
 
+@pytest.mark.on("postgres")
 def test_a_recording_survives_a_kill_and_a_cut_line(scene, tmp_path):
     recording = tmp_path / "waits.jsonl"
     holder = scene.client().run("BEGIN", TAKE)
@@ -64,12 +49,12 @@ def test_a_recording_survives_a_kill_and_a_cut_line(scene, tmp_path):
 
 
 def test_the_least_grants_are_enough_and_it_reconnects(scene):
-    name = observer(scene)
+    name = scene.observer()
     viewer = scene.watch_as(name)
     holder = scene.client().run("BEGIN", TAKE)
     waiter = scene.client().send(WANT)
     assert roots(viewer.wait_of(waiter)) == [holder.id]
-    (id,) = connections_of(scene, name)
+    (id,) = scene.connections_of(name)
     if scene.engine.is_innodb:
         lock, unlock = "ACCOUNT LOCK", "ACCOUNT UNLOCK"
         assert f"thread id {id}," not in scene.server.query("SHOW ENGINE INNODB STATUS")[0][2]

@@ -1,16 +1,20 @@
 """Two incidents from start to end: `watch`, and `explain` on its recording, name the holder."""
 
 import json
+import re
 
 import pytest
 
 from tests.support import cli, until
 
 CLAIM = "SELECT * FROM outbox WHERE published_at IS NULL ORDER BY created_at LIMIT {} FOR UPDATE SKIP LOCKED"
+WAITS, ENDED = r"{} \(.*\) waits", "{}'s wait .* ended"
 
 
-def shown(folder, text, times):
-    until(lambda: (folder / "out").read_text().count(text) >= times)
+def shown(folder, pattern, *clients):
+    """The pattern has {} for each client's number."""
+    wanted = [rf"connection {pattern.format(each.id)}" for each in clients]
+    until(lambda: all(re.search(each, (folder / "out").read_text()) for each in wanted))
 
 
 def afterwards(process, folder):
@@ -36,9 +40,9 @@ def test_the_outbox_incident(scene, tmp_path):
     worker = scene.client().run("BEGIN", CLAIM.format(100))
     process = scene.start_command(tmp_path, "--output", tmp_path / "waits.jsonl")
     app = scene.client().send("INSERT INTO outbox (created_at) VALUES (4000)")
-    shown(tmp_path, " waits", 1)
+    shown(tmp_path, WAITS, app)
     worker.run("UPDATE outbox SET published_at = 5000 WHERE id IN (2001, 2002)", "COMMIT")
-    shown(tmp_path, " ended", 1)
+    shown(tmp_path, ENDED, app)
     watched, explained, (incident,) = afterwards(process, tmp_path)
 
     root, _, victim = watched.partition(f"`- connection {app.id} ")
@@ -58,11 +62,12 @@ def test_a_queue_behind_an_alter(scene, tmp_path):
     report = scene.client().run("BEGIN", "SELECT sum(balance) FROM accounts")
     process = scene.start_command(tmp_path, "--output", tmp_path / "waits.jsonl")
     migration = scene.client().send("ALTER TABLE accounts ADD COLUMN note TEXT")
-    shown(tmp_path, " waits", 1)
+    shown(tmp_path, WAITS, migration)
     readers = [scene.client().send("SELECT owner FROM accounts") for _ in range(3)]
-    shown(tmp_path, " waits", 4)
-    report.run("COMMIT")
-    shown(tmp_path, " ended", 4)
+    shown(tmp_path, WAITS, *readers)
+    # If the report ended instead, the ALTER might hold its lock for long enough to be a new root.
+    scene.kill(migration.id)
+    shown(tmp_path, ENDED, migration, *readers)
     watched, explained, (queued, alter) = afterwards(process, tmp_path)
 
     assert f"new wait connection {report.id} " in watched

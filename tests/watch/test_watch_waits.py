@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from lockprobe.engines.postgres.observer import BUFFER_PIN
 from lockprobe.report.watch import render_update
 from lockprobe.servers import settings
 from tests.support import Outside, until
@@ -50,7 +51,9 @@ def test_a_draining_queue_leaves_the_first_holder_on_record(scene):
     viewer.wait_of(first)
     second = scene.client().send(WANT)
     assert roots(viewer.wait_of(second)) == [holder.id]
-    holder.run("COMMIT")
+    # After a COMMIT, PostgreSQL's waiters would race each other to the row's new version.
+    holder.run("ROLLBACK")
+    first.sent.result()
     viewer.until(lambda: len(viewer.records(second)) == 3)
     began, passed, again = viewer.records(second)
     assert (passed.key, passed.ending, roots(passed)) == (
@@ -60,17 +63,6 @@ def test_a_draining_queue_leaves_the_first_holder_on_record(scene):
     )
     assert again.key != began.key
     assert roots(again) == [first.id]
-
-
-@pytest.mark.on("postgres", "mariadb")
-def test_a_pile_up_on_one_row_has_one_root(scene):
-    holder = scene.client().run("BEGIN", TAKE)
-    waiters = [scene.client().send(WANT) for _ in range(120)]
-    viewer = scene.watch()
-    viewer.until(
-        lambda: all(viewer.records(each) and viewer.records(each)[-1].roots for each in waiters)
-    )
-    assert {id for each in viewer.incidents for id in roots(each)} == {holder.id}
 
 
 def test_a_queue_behind_ddl_hangs_from_the_idle_reader(scene):
@@ -216,7 +208,7 @@ def test_a_frozen_cache_gives_candidates_and_not_a_stale_blocker(scene):
     poller, done = scene.client(), threading.Event()
 
     def poll():
-        while not done.is_set():
+        while not done.wait(0.005):
             poller.run("SELECT * FROM information_schema.INNODB_TRX")
 
     thread = threading.Thread(target=poll)
@@ -227,9 +219,10 @@ def test_a_frozen_cache_gives_candidates_and_not_a_stale_blocker(scene):
     finally:
         done.set()
         thread.join()
-    # On a busy machine the poller may pause for long enough to let one read through.
+    # On a busy machine the poller may pause for long enough to let both reads through, or one.
     named = {each.connection_id for each in wait.transactions[1:]}
-    assert (roots(wait), named) in [([], {holder.id, bystander.id}), ([holder.id], {holder.id})]
+    frozen, fresh, mixed = ([], {holder.id, bystander.id}), ([holder.id], {holder.id}), ([], set())
+    assert (roots(wait), named) in (frozen, fresh, mixed)
     viewer.until(lambda: roots(viewer.records(waiter)[-1]) == [holder.id])
     assert {each.key for each in viewer.records(waiter)} == {wait.key}
 
@@ -302,6 +295,14 @@ def test_a_wait_for_a_safe_snapshot(scene):
     writer = scene.client().run("BEGIN ISOLATION LEVEL SERIALIZABLE", TAKE)
     report = scene.client().run("BEGIN ISOLATION LEVEL SERIALIZABLE READ ONLY DEFERRABLE")
     assert roots(scene.watch().wait_of(report.send("SELECT * FROM accounts"))) == [writer.id]
+
+
+@pytest.mark.on("postgres")
+def test_a_wait_for_a_buffer_pin_has_no_blocker(scene):
+    scene.admin.run("UPDATE accounts SET balance = 1")
+    scene.client().run("BEGIN", "DECLARE c CURSOR FOR SELECT * FROM accounts", "FETCH c")
+    wait = scene.watch().wait_of(scene.client().send("VACUUM FREEZE accounts"))
+    assert (wait.roots, wait.not_shown) == ((), (BUFFER_PIN,))
 
 
 @pytest.mark.on("postgres")

@@ -1,6 +1,6 @@
 """Looks at the waits of a whole MySQL or MariaDB server."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lockprobe.engines.innodb.data_locks import DataLocks
@@ -75,6 +75,7 @@ class InnodbMonitor:
         blocks = self._row_blocks(clients, status)
         if any(WAITING_STATE.fullmatch(client.state) for client in clients):
             blocks += self._metadata_blocks(clients)
+        moved_on = self._moved_on(processes, {block.waiter for block in blocks})
         named = {id for each in blocks for id in (each.waiter, each.blocker, *each.suspects)}
         tables = {
             block.blocker: block.lock.table
@@ -87,7 +88,8 @@ class InnodbMonitor:
         deadlock = self._deadlock.read(text)
         # data_lock_waits lists waits whatever becomes of the status text.
         is_partial = status.truncated and self._engine is EngineName.MARIADB
-        return Look(blocks, activities, deadlock, counted, TRUNCATED if is_partial else None)
+        incomplete = TRUNCATED if is_partial else None
+        return Look(blocks, activities, deadlock, counted, incomplete, moved_on)
 
     def close(self) -> None:
         self._connection.close()
@@ -114,6 +116,11 @@ class InnodbMonitor:
         if self._engine is EngineName.MYSQL and self._connections.has_detached:
             return list(map(_doubted, blocks))
         return blocks
+
+    def _moved_on(self, before: Mapping[int, Process], waiters: set[int]) -> set[int]:
+        after = read_processes(self._connection, self._engine) if waiters else {}
+        known = waiters & before.keys() & after.keys()
+        return waiters - {id for id in known if after[id].runs_as(before[id])}
 
     def _counter(self, name: str) -> int | None:
         query = "SELECT `COUNT` AS value FROM information_schema.INNODB_METRICS WHERE NAME = %s"

@@ -22,6 +22,11 @@ class Process:
     running: bool = False
     locks_tables: bool = False
 
+    def runs_as(self, earlier: "Process") -> bool:
+        """Whether it is running the statement that it was running then."""
+        same = (self.query_id, self.statement) == (earlier.query_id, earlier.statement)
+        return same and not self.is_idle
+
 
 def read_processes(connection: Connection, engine: EngineName) -> dict[int, Process]:
     """Not by SHOW FULL PROCESSLIST: a statement may be megabytes long."""

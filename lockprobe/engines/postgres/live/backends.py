@@ -1,5 +1,7 @@
 """What each backend is doing, and what it has been seen to do in its transaction."""
 
+from collections.abc import Collection
+
 from lockprobe.engines.monitor import Activity
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.protocol import Record
@@ -27,6 +29,14 @@ class Backends:
                 trails[key] = self._trails.get(key) or Trail()
                 trails[key].add((row.query_start, row.query), row.query)
         self._trails = trails
+
+    def moved_on(self, pids: Collection[int]) -> set[int]:
+        """Those that are no longer at the statement that `refresh` found."""
+        rows = self._connection.query(query_file("postgres/live/activity")) if pids else ()
+        then = {(row.pid, row.query_start, row.query) for row in self.rows.values()}
+        return set(pids) - {
+            row.pid for row in rows if (row.pid, row.query_start, row.query) in then
+        }
 
     def activity(self, pid: int, waited: float | None) -> Activity | None:
         if pid < 0:

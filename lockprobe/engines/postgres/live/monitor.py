@@ -48,10 +48,11 @@ class PostgresMonitor:
             waits = LockWaits(self._connection)
             blocks += waits.blocks()
             waited = {row.pid: row.waited for row in waits.requests}
+        moved_on = self._backends.moved_on({block.waiter for block in blocks})
         named = {pid for block in blocks for pid in (block.waiter, block.blocker) if pid}
         found = {pid: self._backends.activity(pid, waited.get(pid)) for pid in named}
         activities = {pid: activity for pid, activity in found.items() if activity}
-        return Look(blocks, activities, deadlocks_counted=counted)
+        return Look(blocks, activities, deadlocks_counted=counted, moved_on=moved_on)
 
     def close(self) -> None:
         self._connection.close()
