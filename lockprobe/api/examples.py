@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from lockprobe.api.files import create
 from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.scenario import Scenario
 from lockprobe.scenario.find import builtins
@@ -29,9 +30,7 @@ def new(name: str | Path, *, builtin: str | None = None) -> Path:
     body = known[builtin] if builtin else _HERE / "starter.yaml"
     text = "\n".join(file.read_text(encoding="utf-8") for file in (_HERE / "preface.yaml", body))
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as stream:
-            stream.write(text)
+        create(path, text.encode())
     except FileExistsError:
         raise InputError(
             f"{path} exists already, and is left as it is. Choose another name."

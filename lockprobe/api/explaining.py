@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
+from lockprobe.api.files import create
 from lockprobe.diagnosis.grouping import group
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.logs import masking
@@ -68,9 +69,7 @@ def draft(found: Group, path: str | Path, *, schema: str | Path | None = None) -
     dump = schema and found.incident.engine.is_innodb and os.path.relpath(schema, path.parent)
     text = draft_scenario(found, dump or None)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8", errors="replace") as stream:
-            stream.write(text)
+        create(path, text.encode(errors="replace"))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}.") from None
     return path

@@ -4,6 +4,7 @@ from itertools import count
 from pathlib import Path
 
 from lockprobe.api.databases import DatabaseChoice, fleet_for
+from lockprobe.api.files import create
 from lockprobe.api.scenarios import (
     LevelChoice,
     ParamChoice,
@@ -44,13 +45,13 @@ def save(finding: Discovery, folder: str | Path) -> Path:
     """Writes a finding as a scenario file. One of the same name that says otherwise is kept."""
     folder, name = Path(folder), finding.scenario.name
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         data = to_yaml(finding.scenario, folder).encode()
         paths = (
             folder / (f"{name}-{copy}.yaml" if copy > 1 else f"{name}.yaml") for copy in count(1)
         )
         path = next(path for path in paths if not path.exists() or path.read_bytes() == data)
-        path.write_bytes(data)
+        if not path.exists():
+            create(path, data)
     except OSError as error:
         raise InputError(f"cannot save to {folder}: {error.strerror}.") from None
     return path

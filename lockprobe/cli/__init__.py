@@ -2,11 +2,11 @@
 
 import atexit
 import gc
-import io
 import re
 import sys
+from pathlib import Path
 
-from lockprobe.cli import github
+from lockprobe.cli import github, streams
 from lockprobe.cli.interrupts import Interrupted, catch_signals
 from lockprobe.model.errors import ExitCode, LockprobeError
 from lockprobe.report.text import printable
@@ -22,17 +22,25 @@ def main() -> None:
     # Imports make many objects and little garbage. This saves a fifth of the start-up time.
     gc.set_threshold(300_000)
     atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    streams.guard()
+    code: int
     try:
-        sys.exit(_run_command())
+        code = _run_command()
+        streams.require_delivery()
     except LockprobeError as error:
-        _complain(str(error))
-        sys.exit(error.exit_code)
+        code, problem = error.exit_code, str(error)
     except Interrupted as interrupt:
-        _complain("interrupted")
-        sys.exit(interrupt.exit_code)
+        code, problem = interrupt.exit_code, "interrupted"
+    except MemoryError:
+        code, problem = ExitCode.NO_ANSWER, "out of memory."
+    # Python would exit with 1, as Typer does on a socket's broken pipe. That means a failed gate.
+    except BaseException as error:
+        code, problem = ExitCode.NO_ANSWER, _unforeseen(error)
+    else:
+        sys.exit(code)
+    # Only here is the exception let go, and with it the memory that its frames held.
+    _complain(problem)
+    sys.exit(code)
 
 
 def _run_command() -> int:
@@ -47,6 +55,28 @@ def _run_command() -> int:
             f"{error.format_message()}\nSee `lockprobe --help`, or `lockprobe COMMAND --help`."
         )
         return ExitCode.BAD_INPUT
+
+
+def _unforeseen(error: BaseException) -> str:
+    """Without the exception's own text, which may hold a password in any form."""
+    import traceback
+
+    if sys.flags.dev_mode:
+        traceback.print_exception(error)
+    if isinstance(error, SystemExit) and error.__context__:
+        error = error.__context__
+    if isinstance(error, OSError) and error.errno and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    package = Path(__file__).parents[1]
+    places = (
+        f"{file.relative_to(package.parent).as_posix()}:{line}"
+        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__)))
+        if (file := Path(frame.f_code.co_filename)).is_relative_to(package)
+    )
+    return (
+        f"an unexpected {type(error).__name__} at {next(places, 'start-up')}. This is a bug in"
+        " lockprobe. PYTHONDEVMODE=1 shows the traceback, which may hold a password."
+    )
 
 
 def _complain(message: str) -> None:

@@ -2,11 +2,16 @@
 
 import os
 import signal
+from contextlib import suppress
 from time import monotonic
 from types import FrameType
 
 # `make` and `timeout` pass a signal on to a process that has already had it.
 _IGNORE_REPEATS_FOR = 5.0
+_CUT_SHORT = b"lockprobe: clean-up was cut short; `lockprobe clean` will finish it\n"
+
+# Windows has no SIGHUP.
+TERMINATIONS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 
 
 class Interrupted(BaseException):
@@ -23,10 +28,11 @@ def catch_signals() -> None:
             first = monotonic()
             raise Interrupted(number)
         if monotonic() - first > _IGNORE_REPEATS_FOR:
-            os.write(2, b"lockprobe: clean-up was cut short; `lockprobe clean` will finish it\n")
+            with suppress(OSError):
+                os.write(2, _CUT_SHORT)
             os._exit(128 + number)
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, *TERMINATIONS):
         # Under nohup, a hang-up is meant to be ignored.
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+        if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, on_signal)

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from lockprobe.api.files import overwrite
 from lockprobe.cli import github
 from lockprobe.model.errors import InputError, suggest
 from lockprobe.report.blocks import Block
@@ -81,8 +82,7 @@ class Destinations:
         failures = []
         for path, form, _ in self._files:
             try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(views.render(form), encoding="utf-8")
+                overwrite(path, views.render(form).encode(errors="backslashreplace"))
             except OSError as error:
                 failures.append(f"cannot write {path}: {error.strerror}.")
         if self._shown == "table":
@@ -92,7 +92,10 @@ class Destinations:
         if views.is_gate and github.is_active():
             # The runner reads both streams, and JSON or XML on standard output must stay whole.
             typer.echo(github.annotations(views.blocks()), nl=False, err=self._shown != "table")
-            github.add_to_summary(views.render("markdown"))
+            try:
+                github.add_to_summary(views.render("markdown"))
+            except InputError as error:
+                failures.append(str(error))
         if failures:
             raise InputError(" ".join(failures))
 

@@ -10,6 +10,7 @@ import pytest
 
 from lockprobe.api import Databases
 from lockprobe.api.scenarios import choose_matrix
+from lockprobe.cli.interrupts import TERMINATIONS
 from lockprobe.cli.progress import Progress
 from lockprobe.matrix.fleet import Berth
 from lockprobe.model.errors import ServerError
@@ -70,7 +71,7 @@ def _interrupt_on_termination(session: pytest.Session) -> None:
     """Left alone, these signals end pytest at once, and the servers would outlive it."""
     if threading.current_thread() is not threading.main_thread():
         return
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in TERMINATIONS:
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
             session.addfinalizer(partial(signal.signal, number, signal.SIG_DFL))
