@@ -1,63 +1,21 @@
 """Collects scenario files as tests, one for each cell.
 
-pytest loads this in every project that has lockprobe installed, so the library is imported only
+pytest loads this in every project that has lockprobe installed, whatever its own version. So this
+file, `settings` and `too_old` use nothing that pytest 6 lacks, and the library is imported only
 once a scenario or the fixture is in use.
 """
 
-from collections.abc import Generator
-from pathlib import Path
-from typing import TYPE_CHECKING
-
 import pytest
 
-from lockprobe.model.errors import InputError
-from lockprobe.pytest_plugin import paths, settings
+from lockprobe.pytest_plugin import settings
 
-if TYPE_CHECKING:
-    from pluggy import Result
-
-    from lockprobe.api import Databases
+_is_supported = getattr(pytest, "version_tuple", (6,)) >= settings.OLDEST_PYTEST
+pytest_plugins = [f"{__name__}.{'hooks' if _is_supported else 'too_old'}"]
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: "pytest.Parser") -> None:
     settings.declare(parser)
-    paths.declare(parser)
 
 
-def pytest_configure(config: pytest.Config) -> None:
+def pytest_configure(config: "pytest.Config") -> None:
     config.addinivalue_line("markers", "lockprobe: uses lockprobe's database servers")
-    paths.configure(config)
-
-
-# The older style of wrapper, since the newer would stop an old pluggy from starting at all.
-@pytest.hookimpl(hookwrapper=True)
-def pytest_collect_file(
-    file_path: Path, parent: pytest.Collector
-) -> Generator[None, "Result[list[pytest.Collector]]", None]:
-    outcome = yield
-    if not paths.is_yaml(file_path) or outcome.excinfo:
-        return
-    others = outcome.get_result()
-    named_for_us = parent.session.isinitpath(file_path) and not others
-    if named_for_us or paths.is_scenario(parent.config, file_path):
-        from lockprobe.pytest_plugin.nodes import ScenarioFile
-
-        outcome.force_result([*others, ScenarioFile.from_parent(parent, path=file_path)])
-
-
-def pytest_itemcollected(item: pytest.Item) -> None:
-    if "lockprobe_db" in getattr(item, "fixturenames", ()):
-        item.add_marker("lockprobe")
-
-
-@pytest.fixture(scope="session")
-def lockprobe_db(request: pytest.FixtureRequest) -> "Databases":
-    """The servers that the scenario files use, for `lockprobe.check(..., db=lockprobe_db)`."""
-    from lockprobe.pytest_plugin.bench import Bench
-
-    try:
-        bench = Bench.of(request.config)
-    except InputError as error:
-        raise pytest.fail.Exception(f"lockprobe: {error}", pytrace=False) from None
-    bench.close_with(request.session)
-    return bench.databases

@@ -1,8 +1,14 @@
 """The options of `lockprobe check` that bear on a test, as pytest's options and ini settings."""
 
+from __future__ import annotations
+
+from pathlib import Path
+
 import pytest
 
 from lockprobe.model.errors import InputError
+
+OLDEST_PYTEST = (7, 2)
 
 _OPTIONS = {
     "db": ("DB", "postgres, mysql:8.4 or a URL. Repeatable. Default: as for `lockprobe check`."),
@@ -24,6 +30,14 @@ def declare(parser: pytest.Parser) -> None:
     for name in _LISTS:
         parser.addini(f"lockprobe_{name}", f"Default for --lockprobe-{name}.", type="args")
     group.addoption("--lockprobe-use-url-account", action="store_true", help=_URL_ACCOUNT)
+
+
+def is_yaml(file: Path) -> bool:
+    return file.suffix.lower() in (".yaml", ".yml")
+
+
+def is_named_as_scenario(file: Path) -> bool:
+    return file.stem.endswith(".lockprobe") and not file.name.startswith(".")
 
 
 def values(config: pytest.Config, name: str) -> list[str]:

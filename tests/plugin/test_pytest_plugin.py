@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -24,6 +23,9 @@ steps:
 TRIVIAL = "steps: [a: SELECT 1]\n"
 NOT_YAML = "{{ this is a template"
 ONE_LEVEL = "--lockprobe-isolation=read-committed"
+UNUSED_PLUGINS = ("-pno:hypothesispytest", "-pno:cacheprovider")
+# For what does not depend on the engine.
+one_engine = pytest.mark.on("postgres")
 
 
 class Project:
@@ -39,9 +41,9 @@ class Project:
 
     def start(self, *arguments, **env):
         return subprocess.Popen(
-            [sys.executable, "-m", "pytest", "--strict-markers", *arguments],
+            [sys.executable, "-m", "pytest", "--strict-markers", *UNUSED_PLUGINS, *arguments],
             cwd=self.root,
-            env=environment(TMPDIR=str(self.temporary), **env),
+            env=environment(TMPDIR=str(self.temporary), PYTEST_ADDOPTS="", **env),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -70,11 +72,8 @@ class Project:
 
 
 @pytest.fixture
-def project(tmp_path):
-    # tmp_path is too long for a socket, and closed to the account that runs PostgreSQL.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        Path(folder).chmod(0o755)
-        yield Project(tmp_path, Path(folder))
+def project(tmp_path, own_tmpdir):
+    return Project(tmp_path, Path(own_tmpdir))
 
 
 def test_a_project_that_does_not_use_it_pays_nothing(project):
@@ -102,10 +101,18 @@ def test_the_ways_to_opt_in(project):
     assert project.ids(*one_cell, "tests/c.yaml") == ["tests/c.yaml::c[postgres-read-committed]"]
 
 
-def test_a_listed_path_with_no_scenario_is_an_error(project):
-    code, _, output = project.run("-o", "lockprobe_paths=renamed")
-    assert code == pytest.ExitCode.USAGE_ERROR
-    assert "there is no scenario at" in output
+@pytest.mark.parametrize(
+    ("path", "files", "message"),
+    [
+        ("renamed", [], "there is no scenario at"),
+        ("locks", ["locks/.a.yaml", "locks/build/b.yaml"], "there is no scenario at"),
+        (".ci/locks", [".ci/locks/a.yaml"], "norecursedirs keeps pytest from reaching"),
+    ],
+)
+def test_a_listed_path_that_would_run_nothing_is_an_error(project, path, files, message):
+    project.write(dict.fromkeys(files, TRIVIAL) | {"test_it.py": "def test_it(): pass"})
+    code, _, output = project.run("-o", f"lockprobe_paths={path}")
+    assert (code, message in output) == (pytest.ExitCode.USAGE_ERROR, True)
 
 
 def test_a_named_file_is_left_to_the_plugin_that_claims_it(project):
@@ -164,6 +171,7 @@ def test_a_mistake_is_a_collection_error(project, text, option, message):
     assert "nodes.py" not in output
 
 
+@one_engine
 def test_a_failure_reads_as_check_prints_it(project, target):
     project.write({"claim.yaml": CLAIM.replace(" SKIP LOCKED", "")})
     code, counts, output = project.run("claim.yaml", f"--lockprobe-db={target}", ONE_LEVEL)
@@ -192,6 +200,7 @@ def test_python(lockprobe_db):
     assert project.leftovers() == []
 
 
+@one_engine
 def test_xdist(project, target):
     project.write({"locks/a.yaml": CLAIM, "locks/b.yaml": CLAIM.replace(" SKIP LOCKED", "")})
     project.write({"tests/test_it.py": "def test_it(): pass"})
@@ -231,9 +240,10 @@ def test_a_server_that_cannot_be_had_is_an_error(project):
     assert project.run("s.yaml", *options)[:2] == (1, {"error": 2})
 
 
-def test_setup_that_fails_is_no_pass(project, target):
+@one_engine
+def test_setup_that_fails_is_no_pass(project, outside):
     project.write({"s.yaml": f"setup: [SELECT * FROM nowhere]\n{TRIVIAL}"})
-    _, counts, output = project.run("s.yaml", ONE_LEVEL, LOCKPROBE_DB=target)
+    _, counts, output = project.run("s.yaml", ONE_LEVEL, LOCKPROBE_DB=outside.url())
     assert counts == {"failed": 1}
     assert "could not run" in output
 
@@ -256,11 +266,12 @@ def test_a_server_that_turns_out_to_be_another_engine_is_no_database(project, ou
     assert project.run("s.yaml", ONE_LEVEL, LOCKPROBE_DB=outside.url())[1] == {"error": 1}
 
 
+@one_engine
 @pytest.mark.parametrize(
     ("number", "options"), [(signal.SIGINT, ()), (signal.SIGTERM, ()), (signal.SIGINT, ("-n1",))]
 )
 def test_an_interrupt_removes_the_servers(project, target, number, options):
-    slow = "steps:\n  - a: {postgres: SELECT pg_sleep(600), innodb: SELECT SLEEP(600)}"
+    slow = "steps: [a: SELECT pg_sleep(600)]"
     announce = "def pytest_runtest_call(): open('running', 'w').close()"
     project.write({"s.yaml": slow, "conftest.py": announce})
     process = project.start("s.yaml", *options, LOCKPROBE_DB=target)
