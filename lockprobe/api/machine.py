@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from threading import Event
+from typing import TYPE_CHECKING
 
 from lockprobe import engines, servers
 from lockprobe.api.databases import choose_targets
 from lockprobe.matrix.fleet import Berth, Fleet, FleetOptions
 from lockprobe.model.errors import ServerError
 from lockprobe.model.results import Server
-from lockprobe.servers import SourceOptions, SourceSurvey, Target
+from lockprobe.servers import SourceOptions, Target
+
+if TYPE_CHECKING:
+    from lockprobe.servers.inventory import SourceSurvey
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Checkup:
 
 @dataclass(frozen=True)
 class Examination:
-    sources: tuple[SourceSurvey, ...]
+    sources: tuple["SourceSurvey", ...]
     urls: tuple[Checkup, ...]
 
 
