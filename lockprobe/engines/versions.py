@@ -14,6 +14,8 @@ def is_supported(engine: EngineName, version: str) -> bool:
 
 def require_supported(engine: EngineName, version: str) -> None:
     if not is_supported(engine, version):
-        raise ServerError(
-            f"{engine.product} {version} is too old; lockprobe needs {OLDEST[engine]} or later"
-        )
+        raise ServerError(f"this is {too_old(engine, version)}")
+
+
+def too_old(engine: EngineName, version: str) -> str:
+    return f"{engine.product} {version}; lockprobe needs {OLDEST[engine]} or later"

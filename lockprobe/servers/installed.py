@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager
 from glob import glob
 from pathlib import Path
 
+from lockprobe.engines.versions import is_supported, too_old
 from lockprobe.model.endpoint import Endpoint
-from lockprobe.model.names import EngineName, version_matches
+from lockprobe.model.names import EngineName
 from lockprobe.servers import local, mends
 from lockprobe.servers.local.program import Program, identify
 from lockprobe.servers.request import Request, Source, Unavailable
@@ -38,9 +39,12 @@ USUAL_FOLDERS = (
 def serve(request: Request) -> AbstractContextManager[Endpoint]:
     others = []
     for program in programs(request.engine):
-        if version_matches(request.version, program.version):
+        if request.accepts(program.version):
             return local.serve(program, Source.INSTALLED, request)
         others.append(program.version)
+    if others and not any(is_supported(request.engine, version) for version in others):
+        # With no mend: the system's package is most likely the one that is there.
+        raise Unavailable(f"there is only {too_old(request.engine, ', '.join(others))}")
     found = f" (only {', '.join(dict.fromkeys(others))})" if others else ""
     raise Unavailable(f"{request} is not installed{found}", mends.install_server(request))
 

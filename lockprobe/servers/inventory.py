@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 
+from lockprobe.engines.versions import is_supported
 from lockprobe.model.names import EngineName
 from lockprobe.servers import cache, download, installed
 from lockprobe.servers.docker import images
@@ -27,7 +28,7 @@ class SourceSurvey:
     note: str
     """What the source can give, or why it can give nothing."""
     servers: tuple[FoundServer, ...] = ()
-    """Those that are here already."""
+    """Those that are here already, but for versions that are too old."""
     mend: str = ""
 
 
@@ -37,7 +38,9 @@ def survey() -> list[SourceSurvey]:
 
 def _installed() -> SourceSurvey:
     found = _found(installed.programs)
-    note = "programs on PATH and in the usual folders" if found else "no server is installed"
+    note = (
+        "programs on PATH and in the usual folders" if found else "no supported server is installed"
+    )
     return SourceSurvey(Source.INSTALLED, bool(found), note, found)
 
 
@@ -46,9 +49,10 @@ def _docker() -> SourceSurvey:
         with closing(connect()) as client, docker_errors():
             note = f"Docker {client.version()['Version']}; other versions are pulled on demand"
             found = tuple(
-                FoundServer(engine, images.version_in(tag), f"{engine}:{tag}")
+                FoundServer(engine, version, image)
                 for engine in EngineName
-                for tag in images.local_tags(client, engine.value)
+                for image, version in images.local_images(client, engine.value, engine).items()
+                if is_supported(engine, version)
             )
     except Unavailable as failure:
         return SourceSurvey(Source.DOCKER, False, str(failure), mend=failure.mend)
@@ -68,4 +72,5 @@ def _found(programs: Callable[[EngineName], Iterable[Program]]) -> tuple[FoundSe
         FoundServer(engine, program.version, str(program.path))
         for engine in EngineName
         for program in programs(engine)
+        if is_supported(engine, program.version)
     )

@@ -12,7 +12,7 @@ from signal import SIGKILL, Signals
 from textwrap import indent
 
 from lockprobe.servers.claims import try_lock
-from lockprobe.servers.request import Request, Unavailable
+from lockprobe.servers.request import Request, StartError
 from lockprobe.servers.workspace import Workspace
 
 GRACE = 10
@@ -30,9 +30,9 @@ class Child:
     def has_exited(self) -> bool:
         return self.process.poll() is not None
 
-    def failure(self) -> Unavailable:
+    def failure(self) -> StartError:
         output = last_words(self.log.read_text(errors="replace"))
-        return Unavailable(f"{self.name} ended with status {self.process.returncode}{output}")
+        return StartError(f"{self.name} ended with status {self.process.returncode}{output}")
 
 
 @contextmanager

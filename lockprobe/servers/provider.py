@@ -6,11 +6,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from textwrap import indent
 
+from lockprobe.engines.versions import require_supported
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.errors import ServerError
 from lockprobe.model.names import EngineName
 from lockprobe.servers import docker, download, installed
-from lockprobe.servers.request import Request, Source, SourceOptions, Unavailable
+from lockprobe.servers.request import Request, Source, SourceOptions, StartError, Unavailable
 from lockprobe.servers.target import Target
 from lockprobe.servers.urls import borrow
 
@@ -41,6 +42,7 @@ def provide(
         yield borrow(target.url)
         return
 
+    require_supported(target.engine, target.version)
     # To name an image for one of the engines that would do is to choose that engine.
     engines = [engine for engine in target.engines if engine in options.images] or target.engines
     attempts = []
@@ -68,10 +70,21 @@ def provide(
 
 def _explanation(target: Target, attempts: list[Attempt]) -> str:
     tried = "\n".join(f"{each.engine}, {each.source}: {each.failure}" for each in attempts)
+    advice = _advice(target, attempts)
+    return f"No server could be had for {target}. Tried:\n{indent(tried, '  ')}\n{advice}"
+
+
+def _advice(target: Target, attempts: list[Attempt]) -> str:
+    url = f"give its URL: --db {target.engine}://USER@HOST"
     # Installing a server is a smaller step than setting Docker up.
     by_source = sorted(attempts, key=lambda each: list(Source).index(each.source))
+    # The source that came closest is the one to mend.
+    if failed := next((each for each in by_source if isinstance(each.failure, StartError)), None):
+        suspect = "Check the settings after the '+'" if target.settings else "Mend the cause above"
+        return (
+            f"{failed.engine.product} was found ({failed.source}), but did not come up. {suspect}"
+            f" or, to use a server of your own, {url}"
+        )
     if mend := next((each.failure.mend for each in by_source if each.failure.mend), None):
-        advice = f"To mend it, run: {mend}"
-    else:
-        advice = f"To use a server of your own, give its URL: --db {target.engine}://USER@HOST"
-    return f"No server could be had for {target}. Tried:\n{indent(tried, '  ')}\n{advice}"
+        return f"To mend it, run: {mend}"
+    return f"To use a server of your own, {url}"

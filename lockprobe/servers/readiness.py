@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from lockprobe.engines import accepts_queries
 from lockprobe.model.endpoint import Endpoint
-from lockprobe.servers.request import Request, Unavailable
+from lockprobe.servers.request import Request, StartError
 
 PATIENCE = 30
 """Seconds for which a server may listen and yet refuse, before it is given up on."""
@@ -25,7 +25,7 @@ def await_queries(
             return True
         deadline = deadline or time.monotonic() + PATIENCE
         if time.monotonic() > deadline:
-            raise Unavailable(f"{request} started, but lockprobe cannot connect to it")
+            raise StartError(f"{request} started, but lockprobe cannot connect to it")
         return False
 
     request.wait_until(is_ready, f"starting {request}", interval)

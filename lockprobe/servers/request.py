@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeVar
 
+from lockprobe.engines.versions import is_supported
 from lockprobe.model.errors import InputError, Stopped, suggest
-from lockprobe.model.names import EngineName
+from lockprobe.model.names import EngineName, version_matches
 
 T = TypeVar("T")
 
@@ -65,9 +66,13 @@ class Unavailable(Exception):  # noqa: N818 (not an error until every source has
         self.mend = mend
         """A command that would mend it, if one is known."""
 
-    def without(self, password: str) -> "Unavailable":
+
+class StartError(Unavailable):
+    """The source has the server, but it would not start. Installing something is no mend."""
+
+    def without(self, password: str) -> "StartError":
         """A server that fails may log the statement that set its password."""
-        return Unavailable(str(self).replace(password, "***"), self.mend)
+        return StartError(str(self).replace(password, "***"), self.mend)
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,9 @@ class Request:
     def __str__(self) -> str:
         return f"{self.engine.product} {self.version}".strip()
 
+    def accepts(self, version: str) -> bool:
+        return version_matches(self.version, version) and is_supported(self.engine, version)
+
     def pause(self, seconds: float = 0) -> None:
         if self.stop.wait(seconds):
             raise Stopped
@@ -94,7 +102,7 @@ class Request:
         while not done():
             elapsed = time.monotonic() - started
             if elapsed > self.options.start_timeout:
-                raise Unavailable(f"{what} took more than {self.options.start_timeout:g} s")
+                raise StartError(f"{what} took more than {self.options.start_timeout:g} s")
             # A quick server is seen at once, and a slow one is not slowed further by the polling.
             self.pause(min(max(interval, elapsed / 50), 0.25))
 

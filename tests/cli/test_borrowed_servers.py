@@ -175,7 +175,9 @@ def test_a_signal_in_the_middle_of_a_wait(outside, write, number):
 
 def test_clean_removes_a_killed_run_and_spares_a_live_one(outside, write, own_tmpdir):
     def clean():
-        return cli("clean", outside.url(), TMPDIR=own_tmpdir, LOCKPROBE_CACHE=own_tmpdir).stdout
+        # Apart from what other tests leave on purpose.
+        places = {"TMPDIR": own_tmpdir, "LOCKPROBE_CACHE": own_tmpdir}
+        return cli("clean", outside.url(), DOCKER_HOST=f"unix://{own_tmpdir}/none", **places).stdout
 
     outside.query("CREATE DATABASE lockprobe_notes")
     try:

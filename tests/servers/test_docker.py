@@ -1,5 +1,6 @@
 """Servers from a real Docker engine that has postgres:15 and mariadb:10.11."""
 
+import fcntl
 import json
 import os
 import socket
@@ -19,16 +20,18 @@ from lockprobe.model.names import EngineName
 from lockprobe.servers import SourceOptions, installed, remove_leftovers, survey
 from lockprobe.servers.claims import remove
 from lockprobe.servers.docker import LABEL
-from lockprobe.servers.docker.images import Pull
-from lockprobe.servers.request import Request
+from lockprobe.servers.docker.images import Pull, obtain
+from lockprobe.servers.request import Request, Unavailable
 
 COMPOSE = Path(__file__).parents[2] / "compose"
 
 
 @pytest.fixture
-def client(sandbox):
-    """Checks afterwards that the test has left nothing."""
-    with closing(docker.from_env()) as client:
+def client(sandbox, tmp_path_factory):
+    """Checks afterwards that the test has left nothing, for which parallel tests take turns."""
+    turn = tmp_path_factory.getbasetemp().parent / "docker-turn"
+    with turn.open("w") as lock, closing(docker.from_env()) as client:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         before = client.containers.list(all=True), client.volumes.list()
         yield client
         assert (client.containers.list(all=True), client.volumes.list()) == before
@@ -40,14 +43,14 @@ def derive(client):
     """Makes an image that is postgres:15 but for one line of a Dockerfile."""
     made = []
 
-    def derive(change):
+    def derive(change, tag="15-test"):
         container = client.containers.create("postgres:15")
-        made.append(container.commit("lockprobe-test/derived", "15-test", changes=change))
+        made.append(container.commit("lockprobe-test/derived", tag, changes=change))
         container.remove(v=True)
         return "postgres=lockprobe-test/derived"
 
     yield derive
-    for image in made:
+    for image in reversed(made):
         image.remove()
 
 
@@ -94,6 +97,20 @@ def test_an_image_that_fails_is_quoted_without_the_password(derive):
 def test_an_image_of_another_version_is_refused():
     with pytest.raises(ServerError, match="postgres:15 is not PostgreSQL 16"):
         serve("postgres:16", "docker", images=["postgres=postgres:15"]).__enter__()
+
+
+@pytest.mark.docker
+def test_an_image_that_is_too_old_is_never_picked(client, derive):
+    def pick(image="lockprobe-test/derived"):
+        options = SourceOptions(images={EngineName.MYSQL: image})
+        return obtain(client, Request(EngineName.MYSQL, "", options, threading.Event(), str))
+
+    derive("ENV MYSQL_VERSION=5.7.44-1.el7", "5.7")
+    derive("ENV MYSQL_VERSION=9.1.0-1.el9", "latest")
+    derive("ENV MYSQL_VERSION=5.7.44-1.el7", "2024-patched")
+    assert pick() == "lockprobe-test/derived:latest"
+    with pytest.raises(Unavailable, match=r"is MySQL 5\.7\.44; lockprobe needs 8\.0 or later"):
+        pick("lockprobe-test/derived:5.7")
 
 
 @pytest.mark.docker

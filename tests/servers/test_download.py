@@ -94,8 +94,8 @@ def test_postgres_goes_where_its_account_can_read_it(sandbox):
 
 @pytest.mark.download
 def test_a_version_that_conda_forge_lacks_is_named(sandbox):
-    with pytest.raises(ServerError, match=r"no build of mysql-server 7\.1"):
-        serve("mysql:7.1", "download").__enter__()
+    with pytest.raises(ServerError, match=r"no build of mysql-server 8\.99"):
+        serve("mysql:8.99", "download").__enter__()
     assert traces(sandbox) == []
 
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import psycopg
@@ -17,6 +17,7 @@ from server_helpers import StopWhen, ask, connect, processes_in, serve, traces
 from lockprobe.model.errors import ServerError, Stopped
 from lockprobe.model.names import EngineName
 from lockprobe.servers import DEFAULT_TARGETS, SourceOptions, installed, provide, survey
+from lockprobe.servers.workspace import temporary_folder
 
 both_engines = pytest.mark.parametrize("engine", ["postgres", "mariadb"])
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -111,29 +112,34 @@ def test_mysql_is_initialised_once_and_the_copy_holds_no_password(sandbox):
 
 @both_engines
 def test_an_ordinary_user_gets_a_server(engine, sandbox):
-    # Root's Python may be closed to others, so a first start loads every module before the drop.
+    # Root's Python may be closed to others, so every module is loaded before the drop.
     code = f"""
-import os, pwd, threading
+import encodings.idna, os, pwd, threading
+import lockprobe.engines.innodb.connection, lockprobe.engines.postgres.connection
 from lockprobe.servers import SourceOptions, parse_target, provide
-def owner():
-    with provide(parse_target({engine!r}), SourceOptions(), threading.Event(), str) as endpoint:
-        return os.stat(endpoint.options.get("host") or endpoint.options["unix_socket"]).st_uid
 if os.geteuid() == 0:
-    owner()
     nobody = pwd.getpwnam("nobody")
     os.setgroups([]), os.setgid(nobody.pw_gid), os.setuid(nobody.pw_uid)
-assert owner() == os.geteuid() != 0
+with provide(parse_target({engine!r}), SourceOptions(), threading.Event(), str) as endpoint:
+    socket = endpoint.options.get("host") or endpoint.options["unix_socket"]
+    assert os.stat(socket).st_uid == os.geteuid() != 0
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert traces(sandbox) == []
 
 
-@both_engines
-@pytest.mark.parametrize(("name", "mode"), [("x" * 100, 0o755), ("a b,c", 0o755), ("own", 0o700)])
-def test_an_awkward_tmpdir_does_no_harm(engine, name, mode, sandbox, monkeypatch):
-    (sandbox / name).mkdir(mode)
+@pytest.mark.parametrize("name", ["x" * 100, "a b", "a,b", "a:b"], ids=lambda name: name[:3])
+def test_a_tmpdir_that_no_server_could_use_is_passed_over(name, sandbox, monkeypatch):
+    (sandbox / name).mkdir(0o755)
     monkeypatch.setattr(tempfile, "tempdir", str(sandbox / name))
+    assert temporary_folder() == Path("/tmp").resolve()
+
+
+@both_engines
+def test_a_private_tmpdir_does_no_harm(engine, sandbox, monkeypatch):
+    (sandbox / "own").mkdir(0o700)
+    monkeypatch.setattr(tempfile, "tempdir", str(sandbox / "own"))
     with serve(engine) as endpoint:
         assert ask(endpoint, "SELECT 1") == (1,)
     assert not Path(endpoint.options.get("host") or endpoint.options["unix_socket"]).exists()
@@ -161,13 +167,42 @@ def test_a_stop_leaves_nothing(engine, phase, sandbox):
     assert traces(sandbox) == []
 
 
-def test_a_server_that_fails_to_start_is_quoted(sandbox):
-    with (
-        pytest.raises(ServerError, match=r"FATAL.*no_such_setting"),
-        serve("postgres+no_such_setting=1"),
-    ):
-        pass
+@pytest.mark.usefixtures("no_docker", "empty_channel")
+def test_a_server_that_fails_to_start_is_quoted_and_docker_is_not_the_advice(sandbox):
+    with pytest.raises(ServerError, match=r"FATAL.*no_such_setting") as caught:
+        serve("postgres+no_such_setting=1", source=None).__enter__()
+    advice = str(caught.value).splitlines()[-1]
+    assert advice.startswith("PostgreSQL was found (installed), but did not come up. Check the set")
     assert traces(sandbox) == []
+
+
+def test_a_version_that_is_too_old_is_passed_over(sandbox, monkeypatch):
+    script(sandbox / "old/postgres", "echo 'postgres (PostgreSQL) 9.6.24'")
+    monkeypatch.setenv("PATH", f"{sandbox}/old:{os.environ['PATH']}")
+    monkeypatch.setattr(installed.local, "serve", lambda program, *_: nullcontext(program))
+    with serve("postgres") as chosen:
+        assert int(chosen.version.split(".")[0]) >= 10
+    assert "9.6.24" not in [server.version for server in survey()[0].servers]
+
+    monkeypatch.setenv("PATH", f"{sandbox}/old")
+    monkeypatch.setattr(installed, "USUAL_FOLDERS", [])
+    with pytest.raises(ServerError, match=r"only PostgreSQL 9.6.24; lockprobe needs 10 or later"):
+        serve("postgres").__enter__()
+
+
+@pytest.mark.parametrize("name", ["postgres:9.6", "mysql:5", "mysql:5.7.44", "mariadb:10.5"])
+def test_a_named_version_that_is_too_old_is_refused_before_any_source_is_tried(name):
+    with pytest.raises(ServerError, match=r"^this is \w+ [\d.]+; lockprobe needs [\d.]+ or later$"):
+        serve(name).__enter__()
+
+
+def test_a_series_that_straddles_the_oldest_version_takes_a_supported_one(sandbox, monkeypatch):
+    script(sandbox / "old/mariadbd", "echo 'mariadbd  Ver 10.5.9-MariaDB'")
+    script(sandbox / "new/mariadbd", "echo 'mariadbd  Ver 10.11.2-MariaDB'")
+    monkeypatch.setenv("PATH", f"{sandbox}/old:{sandbox}/new")
+    monkeypatch.setattr(installed.local, "serve", lambda program, *_: nullcontext(program))
+    with serve("mariadb:10") as chosen:
+        assert chosen.version == "10.11.2"
 
 
 def test_path_comes_first_and_then_the_newest_version(sandbox, monkeypatch):
@@ -191,11 +226,13 @@ def mariadb_named_mysqld(sandbox, monkeypatch):
 
 @pytest.mark.usefixtures("mariadb_named_mysqld", "no_docker", "empty_channel")
 def test_the_default_falls_back_to_mariadb_and_does_not_retry_the_download():
-    for downloads in (1, 0):
-        progress = []
-        with provide(DEFAULT_TARGETS[1], SourceOptions(), threading.Event(), progress.append) as db:
-            assert db.engine == "mariadb"
-        assert sum("downloading MySQL" in text for text in progress) == downloads
+    first, second = [], []
+    with provide(DEFAULT_TARGETS[1], SourceOptions(), threading.Event(), first.append) as db:
+        assert db.engine == "mariadb"
+    reached = StopWhen(lambda: any("starting MariaDB" in text for text in second))
+    with pytest.raises(Stopped):
+        provide(DEFAULT_TARGETS[1], SourceOptions(), reached, second.append).__enter__()
+    assert [sum("downloading MySQL" in text for text in run) for run in (first, second)] == [1, 0]
 
 
 @pytest.mark.usefixtures("mariadb_named_mysqld", "no_docker", "empty_channel")
@@ -212,8 +249,8 @@ def test_a_database_asked_for_by_name_is_not_replaced(sandbox):
 
 
 def test_a_missing_version_lists_those_installed():
-    with pytest.raises(ServerError, match=r"PostgreSQL 7 is not installed \(only \d"):
-        serve("postgres:7").__enter__()
+    with pytest.raises(ServerError, match=r"PostgreSQL 99 is not installed \(only \d"):
+        serve("postgres:99").__enter__()
 
 
 @pytest.mark.usefixtures("no_docker")

@@ -13,7 +13,7 @@ from lockprobe.servers.docker import images
 from lockprobe.servers.docker.client import connect, docker_errors
 from lockprobe.servers.process import last_words
 from lockprobe.servers.readiness import await_queries
-from lockprobe.servers.request import Request, Source, Unavailable
+from lockprobe.servers.request import Request, Source, StartError, Unavailable
 from lockprobe.servers.settings import new_password, server_flags, superuser
 from lockprobe.servers.workspace import Workspace, new_workspace
 
@@ -109,7 +109,7 @@ def _check_running(container: "Container", image: str, password: str) -> None:
     if container.status != "running":
         status = container.attrs["State"]["ExitCode"]
         reason = f"{image} ended with status {status}{last_words(_log(container))}"
-        raise Unavailable(reason).without(password)
+        raise StartError(reason).without(password)
 
 
 def _log(container: "Container") -> str:

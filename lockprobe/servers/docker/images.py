@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from lockprobe.model.names import version_matches
+from lockprobe.engines.versions import is_supported, too_old
+from lockprobe.model.names import EngineName, version_matches
 from lockprobe.servers import cache
 from lockprobe.servers.docker.client import docker_errors
 from lockprobe.servers.request import Meter, Request, Unavailable
@@ -14,29 +15,52 @@ if TYPE_CHECKING:
     from docker import DockerClient
 
 
+_VERSION_VARIABLES = {
+    EngineName.POSTGRES: "PG_VERSION",
+    EngineName.MYSQL: "MYSQL_VERSION",
+    EngineName.MARIADB: "MARIADB_VERSION",
+}
+
+
 def obtain(client: "DockerClient", request: Request) -> str:
     from docker.errors import ImageNotFound
 
     image = _choose(client, request)
     try:
-        client.images.get(image)
+        version = _stated_version(client, image, request.engine)
     except ImageNotFound:
         with cache.backing_off(f"docker-{request.engine}", request):
             request.in_background(lambda: _pull(client, image, request))
+        return image
+    if not is_supported(request.engine, version):
+        raise Unavailable(f"the image {image} is {too_old(request.engine, version)}")
     return image
 
 
-def local_tags(client: "DockerClient", repository: str) -> list[str]:
-    """The tags that name a version, the newest first."""
+def local_images(client: "DockerClient", repository: str, engine: EngineName) -> dict[str, str]:
+    """The version of each image whose version can be told, the newest first."""
     names = (name for image in client.api.images(repository) for name in image["RepoTags"] or ())
-    tags = {name.rpartition(":")[2] for name in names if name.rpartition(":")[0] == repository}
-    return sorted(filter(version_in, tags), key=version_order, reverse=True)
+    versions = {
+        name: _stated_version(client, name, engine) or version_in(name.rpartition(":")[2])
+        for name in sorted(names)
+        if name.rpartition(":")[0] == repository
+    }
+    newest_first = sorted(versions.items(), key=lambda each: version_order(each[1]), reverse=True)
+    return {name: version for name, version in newest_first if version}
 
 
 def version_in(tag: str) -> str:
     """`16.4` for `16.4-alpine`, and nothing for `latest`."""
     found = re.match(r"[0-9]+(\.[0-9]+)*(?=-|$)", tag)
     return found[0] if found else ""
+
+
+def _stated_version(client: "DockerClient", image: str, engine: EngineName) -> str:
+    """The official images, and those built on them, say what a tag such as `latest` does not."""
+    variables = "\n".join(client.images.get(image).attrs["Config"].get("Env") or ())
+    # MariaDB's is a Debian version, with an epoch: 1:11.8.2+maria~ubu2404.
+    found = re.search(rf"(?m)^{_VERSION_VARIABLES[engine]}=(?:\d+:)?(\d+(?:\.\d+)*)", variables)
+    return found[1] if found else ""
 
 
 def _choose(client: "DockerClient", request: Request) -> str:
@@ -52,9 +76,9 @@ def _choose(client: "DockerClient", request: Request) -> str:
         ):
             raise Unavailable(f"the image {named} is not {request}")
         return named
-    for tag in local_tags(client, repository):
-        if version_matches(request.version, version_in(tag)):
-            return f"{repository}:{tag}"
+    for image, version in local_images(client, repository, request.engine).items():
+        if request.accepts(version):
+            return image
     default = "latest" if named else DEFAULT_VERSIONS[request.engine]
     return f"{repository}:{request.version or default}"
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from lockprobe.model.endpoint import Endpoint
-from lockprobe.model.names import EngineName, version_matches
+from lockprobe.model.names import EngineName
 from lockprobe.servers import cache, local
 from lockprobe.servers.local.program import Program, identify
 from lockprobe.servers.process import Command, last_words, spawn
@@ -24,7 +24,7 @@ SERVER_PROGRAMS = {EngineName.POSTGRES: "bin/postgres", EngineName.MYSQL: "bin/m
 def serve(request: Request) -> AbstractContextManager[Endpoint]:
     if request.engine not in PACKAGES:
         raise Unavailable(f"conda-forge has no {request.engine.product} server")
-    matching = (p for p in programs(request.engine) if version_matches(request.version, p.version))
+    matching = (p for p in programs(request.engine) if request.accepts(p.version))
     program = next(matching, None)
     if program is None:
         with cache.backing_off(f"download-{request.engine}", request):
