@@ -171,7 +171,18 @@ def test_what_only_looks_special_runs_as_written(engine, statement):
         ),
         (MYSQL, "SET sql_log_bin = 0, a = IF(1, 2, 3), gtid_next = 1", ["SET a = IF(1, 2, 3)"]),
         (MYSQL, "CREATE DEFINER=app@10.0.0.1 VIEW v AS SELECT 1", ["CREATE VIEW v AS SELECT 1"]),
-        (MYSQL, "CREATE DEFINER = CURRENT_USER() EVENT e DO 1", ["CREATE EVENT e DO 1"]),
+        (
+            MYSQL,
+            "CREATE DEFINER = CURRENT_USER() PROCEDURE e() DO 1",
+            ["CREATE PROCEDURE e() DO 1"],
+        ),
+        (MYSQL, "CREATE DEFINER = CURRENT_USER() EVENT e DO 1; DROP EVENT e", []),
+        (MYSQL, "/*!50106 CREATE*/ /*!50117 DEFINER=`a`@`%`*/ /*!50106 EVENT e DO 1 */", []),
+        (
+            MYSQL,
+            "CREATE DEFINER=root@localhost EVENT e DO 1; DROP TABLE event",
+            ["DROP TABLE event"],
+        ),
         (MYSQL, "GRANT ALL ON *.* TO x; FLUSH PRIVILEGES; CREATE OR REPLACE DATABASE shop", []),
         (
             MYSQL,

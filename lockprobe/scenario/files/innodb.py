@@ -16,6 +16,10 @@ _REPLICATION = "GTID and binlog settings"
 _DROPPED = {
     "database statements": r"USE |(CREATE( OR REPLACE)?|DROP|ALTER) (DATABASE|SCHEMA) ",
     "grants": r"(GRANT|REVOKE|FLUSH PRIVILEGES) ",
+    # One could fire during a run, and change or lock rows behind the sessions' backs.
+    "scheduled events": (
+        r"(CREATE( OR REPLACE)?|ALTER|DROP) (DEFINER = \S+ (\( \) |@ \S+ )?)?EVENT "
+    ),
     _REPLICATION: r"(CHANGE|START|STOP|RESET) (MASTER|SLAVE|REPLICA|REPLICATION|BINARY) ",
 }
 _REPLICATION_SETTING = re.compile(
