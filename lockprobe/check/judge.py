@@ -112,10 +112,12 @@ def _one_deadlocks(results: Sequence[StepResult]) -> tuple[str, str] | None:
 
 def _no_row_in_common(results: Sequence[StepResult]) -> tuple[str, str] | None:
     expected = "no row in common"
+    # With nothing to compare, this would pass whatever the SQL did.
     for result in results:
-        # With nothing to compare, this would pass whatever the SQL did.
         if result.rows is None:
             return expected, f"step {result.number} ({_ending(result)}) gave no result set"
+    if not any(result.rows for result in results):
+        return expected, "no step returned a row"
     for first, second in combinations(results, 2):
         theirs = set(second.rows or ())
         if shared := [row for row in first.rows or () if row in theirs]:

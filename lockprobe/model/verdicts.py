@@ -88,8 +88,17 @@ class ScenarioVerdict:
         return all(cell.status is Status.NOT_APPLICABLE for cell in self.result.cells)
 
     @property
+    def tested_no_mutation(self) -> bool:
+        """It has mutations, but none has run or been accepted, so a pass would mean nothing."""
+        return bool(self.mutations) and all(
+            each.fate in (Fate.BROKEN, Fate.NOT_TRIED) and not each.accepted
+            for each in self.mutations or ()
+        )
+
+    @property
     def exit_code(self) -> ExitCode:
-        own = ExitCode.BAD_INPUT if self.ran_nowhere or self.update_problem else ExitCode.OK
+        is_unusable = self.ran_nowhere or self.update_problem or self.tested_no_mutation
+        own = ExitCode.BAD_INPUT if is_unusable else ExitCode.OK
         cells = (verdict.exit_code for verdict in self.cells)
         return max([own, *cells, *(verdict.exit_code for verdict in self.mutations or ())])
 
@@ -110,8 +119,13 @@ class CheckResult:
         return tuple(difference for cell in cells for difference in cell.differences)
 
     @property
+    def had_nothing_to_mutate(self) -> bool:
+        return self.mutating and all(each.mutations == () for each in self.scenarios)
+
+    @property
     def exit_code(self) -> ExitCode:
-        return max((scenario.exit_code for scenario in self.scenarios), default=ExitCode.OK)
+        own = ExitCode.BAD_INPUT if self.had_nothing_to_mutate else ExitCode.OK
+        return max([own, *(scenario.exit_code for scenario in self.scenarios)])
 
     @property
     def passed(self) -> bool:

@@ -8,7 +8,7 @@ from lockprobe.model.results import Status
 from lockprobe.model.verdicts import CheckResult, Difference, ScenarioVerdict
 from lockprobe.report.blocks import Block, Finding, Heading, Paragraph, Tone
 from lockprobe.report.comparison import comparison
-from lockprobe.report.mutations import mutation_blocks, mutation_tally
+from lockprobe.report.mutations import NONE_TESTED, mutation_blocks, mutation_tally
 from lockprobe.report.places import Places
 from lockprobe.report.rerun import Rerun
 from lockprobe.report.run import failures, notes, title, variations
@@ -73,7 +73,7 @@ def summary(result: CheckResult) -> Paragraph:
     scope = (
         f"{plural(len(ran), 'cell')} of {plural(len(result.scenarios), 'scenario')} on {servers}"
     )
-    tally = mutation_tally(result.mutations)
+    tally = f" {NONE_TESTED}" if result.had_nothing_to_mutate else mutation_tally(result.mutations)
     if result.passed:
         return Paragraph(f"Passed: every expectation held in {scope}.{tally}", Tone.GOOD)
     counts = [

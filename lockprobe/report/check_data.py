@@ -13,7 +13,7 @@ from lockprobe.model.verdicts import (
 )
 from lockprobe.report.check import difference_finding
 from lockprobe.report.junit import Case, Suite, render_junit
-from lockprobe.report.mutations import mutation_case
+from lockprobe.report.mutations import NONE_TESTED, mutation_case
 from lockprobe.report.places import Places
 from lockprobe.report.rerun import Rerun
 from lockprobe.report.run import failures
@@ -30,7 +30,7 @@ def check_junit(result: CheckResult, rerun: Rerun) -> str:
         Suite(
             each.result.scenario.name,
             each.result.scenario.steps[0].where.file,
-            list(_cases(each, rerun)),
+            list(_cases(each, result, rerun)),
         )
         for each in result.scenarios
     )
@@ -54,9 +54,11 @@ def cell_case(cell: CellVerdict, verdict: ScenarioVerdict, rerun: Rerun) -> Case
     )
 
 
-def _cases(verdict: ScenarioVerdict, rerun: Rerun) -> Iterator[Case]:
+def _cases(verdict: ScenarioVerdict, result: CheckResult, rerun: Rerun) -> Iterator[Case]:
     yield from (cell_case(cell, verdict, rerun) for cell in verdict.cells)
     yield from (mutation_case(each, Places(verdict.result)) for each in verdict.mutations or ())
+    if verdict.tested_no_mutation or result.had_nothing_to_mutate:
+        yield Case("mutate", "error", NONE_TESTED)
     if verdict.update_problem:
         yield Case("update", "error", verdict.update_problem)
 

@@ -9,6 +9,9 @@ from lockprobe.model.verdicts import Fate, MutationVerdict, ScenarioVerdict
 from lockprobe.report.blocks import Block, Finding, Paragraph, Tone, Verbatim
 from lockprobe.report.junit import Case
 from lockprobe.report.places import Places
+from lockprobe.scenario.find import BUILT_IN
+
+NONE_TESTED = "No mutation was tested, so nothing shows that the expectations can fail."
 
 _HEADLINES = {
     Fate.CAUGHT: "is caught",
@@ -34,13 +37,28 @@ def mutation_blocks(verdict: ScenarioVerdict) -> Iterator[Block]:
     yield from (_finding(each, places) for each in verdict.mutations)
     missed = [each for each in verdict.mutations if each.fate is Fate.SURVIVED and each.exit_code]
     if missed:
-        yield Paragraph(
-            "Add a step or an expectation that notices each survivor. If none of them matters,"
-            f" put this line in {file}:"
+        yield from _way_out(
+            verdict, missed, "Add a step or an expectation that notices each survivor."
         )
-        accepted = [name.value for name in verdict.result.scenario.accepted_mutations]
-        names = [*accepted, *(each.mutation.name for each in missed)]
-        yield Verbatim(f"accept_mutations: [{', '.join(names)}]")
+    if verdict.tested_no_mutation:
+        yield Finding(file, NONE_TESTED, tone=Tone.BAD)
+        advice = "Check it on a database, and at a level, where one of them changes the result."
+        yield from _way_out(verdict, verdict.mutations, advice)
+
+
+def _way_out(
+    verdict: ScenarioVerdict, gaps: Sequence[MutationVerdict], advice: str
+) -> Iterator[Block]:
+    scenario = verdict.result.scenario
+    file = scenario.steps[0].where.file
+    if file.startswith(BUILT_IN):
+        yield Paragraph("A built-in is not edited. Copy it first:")
+        yield Verbatim(f"lockprobe new NAME --from {scenario.name}")
+        file = "the copy"
+    yield Paragraph(f"{advice} If none of them matters, put this line in {file}:")
+    accepted = [name.value for name in scenario.accepted_mutations]
+    names = [*accepted, *(each.mutation.name for each in gaps)]
+    yield Verbatim(f"accept_mutations: [{', '.join(names)}]")
 
 
 def mutation_tally(verdicts: Sequence[MutationVerdict]) -> str:

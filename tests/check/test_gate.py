@@ -52,6 +52,11 @@ def test_deleting_skip_locked_turns_a_claim_red(lab):
     ]
 
 
+def test_claims_that_find_nothing_do_not_pass_for_different_ones(lab):
+    empty = re.sub(r"\[\d+\]", "[]", CLAIM).replace("ORDER BY", "WHERE id < 0 ORDER BY")
+    assert differences(lab, empty) == [(14, "no row in common", "no step returned a row")]
+
+
 @pytest.mark.parametrize(
     ("ending", "holding", "failing"),
     [

@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 import lockprobe
+from lockprobe.report.check_data import check_junit
+from lockprobe.report.rerun import Rerun
 from lockprobe.scenario.load import loads
 from tests.support import ACCOUNTS, cli
 
@@ -32,6 +34,7 @@ def test_only_a_lease_test_in_two_sessions_proves_anything(lab, name, fate, exit
         "drop-for-update:first-claim": fate,
     }
     assert result.exit_code == exit_code
+    assert (f"lockprobe new NAME --from {name}" in lockprobe.describe(result)) == bool(exit_code)
 
 
 @pytest.mark.on("mysql", "mariadb")
@@ -87,7 +90,17 @@ steps:
     step, setup = (each.reason for each in result.mutations)
     assert "ON CONFLICT" in step
     assert "setup failed" in setup
-    assert result.passed
+    assert result.exit_code == 2
+
+
+@pytest.mark.on("postgres")
+def test_a_scenario_with_no_mutation_tried_fails_until_that_is_accepted(lab):
+    text = ALONE.replace(" FOR UPDATE", "") + "sessions: {a: {isolation: read-committed}}\n"
+    result = mutated(lab, text)
+    assert (fates(result), result.exit_code) == ({"unpin-isolation:a": "not_tried"}, 2)
+    assert ElementTree.fromstring(check_junit(result, Rerun())).get("errors") == "1"
+    (line,) = (each for each in lockprobe.describe(result).splitlines() if "accept_mut" in each)
+    assert mutated(lab, text + line.strip()).passed
 
 
 @pytest.mark.on("postgres")
@@ -110,9 +123,12 @@ def test_a_red_scenario_is_not_mutated_and_a_plain_one_says_so(lab):
     red = mutated(lab, ALONE + "    expect: blocked\n")
     assert red.scenarios[0].mutations is None
     assert "was not mutated" in lockprobe.describe(red)
-    plain = mutated(lab, ALONE.replace(" FOR UPDATE", ""))
-    assert plain.passed
-    assert "nothing to mutate" in lockprobe.describe(plain)
+    plain = loads(ALONE.replace(" FOR UPDATE", ""), "plain")
+    options = {"db": lab.databases, "isolation": "read-committed", "mutate": True}
+    alone = lockprobe.check(plain, **options)
+    assert alone.exit_code == 2
+    assert "nothing to mutate" in lockprobe.describe(alone)
+    assert lockprobe.check(plain, "lease-two-sessions", **options).passed
 
 
 @pytest.mark.on("postgres")
