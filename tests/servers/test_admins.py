@@ -5,11 +5,13 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from lockprobe.engines import remove_leftovers
 from lockprobe.engines.innodb import scratch as innodb_scratch
 from lockprobe.engines.innodb.connection import Connection as InnodbConnection
 from lockprobe.engines.postgres import scratch as postgres_scratch
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.protocol import Refused
+from lockprobe.model.errors import ServerError
 from tests.servers.borrowed import (
     SCRATCH_RIGHTS,
     WAIT,
@@ -18,7 +20,7 @@ from tests.servers.borrowed import (
     least_rights,
     run_cells,
 )
-from tests.support import ACCOUNTS, until
+from tests.support import ACCOUNTS, outcomes, until
 
 postgres = pytest.mark.on("postgres")
 innodb = pytest.mark.on("mysql", "mariadb")
@@ -142,6 +144,23 @@ def test_an_admin_with_no_connection_to_spare(outside):
         assert outside.leftovers() == []
 
 
+@innodb
+def test_clean_says_so_if_it_cannot_find_the_account_of_another_host(outside):
+    name = "lockprobe0123456789abcdef"
+    outside.query(f"CREATE DATABASE {name}", f"CREATE USER {name}@'%', {name}@build7")
+    with account(outside, SCRATCH_RIGHTS) as url:
+        with pytest.raises(ServerError, match="account for the host that it ran on was not found"):
+            list(remove_leftovers(endpoint_of(url)))
+        outside.query(f"DROP USER {name}@build7")
+    assert outside.leftovers() == []
+
+
+@innodb
+def test_the_accounts_and_roles_of_one_cell_do_not_reach_the_next(lab):
+    text = "steps:\n  - a: CREATE USER clerk\n  - a: CREATE ROLE auditors"
+    assert [outcomes(lab.steps(text)) for _ in range(2)] == [{}, {}]
+
+
 @pytest.mark.on("mysql")
 def test_under_partial_revokes_the_grant_that_is_named_works(outside):
     with (
@@ -166,8 +185,8 @@ def test_the_admin_outlasts_a_connection_that_the_server_ends_for_idling(outside
         listed = "SELECT 1 FROM information_schema.processlist WHERE id = {}"
     else:
         # Before PostgreSQL 14 only a transaction can idle for too long.
-        names = "SELECT name FROM pg_settings WHERE name ~ '^(idle_.*|transaction)_timeout$'"
-        settings = (f"ALTER ROLE tenant SET {name} = 500" for (name,) in outside.query(names))
+        names = "SELECT name FROM pg_settings WHERE name ~ '^(idle.*session|transaction)_timeout$'"
+        settings = (f"ALTER ROLE tenant SET {name} = 1000" for (name,) in outside.query(names))
         limit = meanwhile(outside, ";".join(settings), "ALTER ROLE tenant RESET ALL")
         listed = "SELECT 1 FROM pg_stat_activity WHERE pid = {}"
     with account(outside, least_rights(outside)) as url, limit:

@@ -9,6 +9,7 @@ from lockprobe import engines
 from lockprobe.engines.innodb import scratch
 from lockprobe.engines.innodb.xid import Xid, read_xa
 from lockprobe.model.errors import ServerError
+from lockprobe.model.script import Guards
 from tests.servers.borrowed import account, endpoint_of, least_rights, run_cells, stuck_run
 from tests.support import ACCOUNTS, until
 
@@ -156,6 +157,23 @@ def test_one_that_a_routine_prepared_is_left_with_the_way_out(outside, monkeypat
     await_end_of_run(outside)
     clean(outside.url())
     assert outside.leftovers() == []
+
+
+@innodb
+def test_a_name_that_a_routine_freed_and_another_took_is_spared(outside):
+    with engines.open_engine(endpoint_of(outside.url()), Guards()) as engine:
+        session = engine.open_setup()
+        for sql in (
+            "CREATE TABLE t (id INT PRIMARY KEY)",
+            "CREATE PROCEDURE settle() XA COMMIT 'freed'",
+            *preparing(outside.engine, "freed", "INSERT INTO t VALUES (1)"),
+            "CALL settle()",
+        ):
+            assert session.execute(sql).error is None
+        with strangers(outside, "freed"):
+            engine.release(session)
+            engine.empty()
+            assert prepared(outside) == ["freed"]
 
 
 def test_clean_ends_a_killed_runs_and_spares_anothers(outside, tmp_path):

@@ -24,8 +24,11 @@ class Baseline:
                 )
         for database in self._read_databases() - self._databases:
             self._admin.query(f"DROP DATABASE {quoted(database)}")
-        for account in self._read_accounts() - self._accounts:
-            self._admin.query("DROP USER %s@%s", account)
+        for user, host in self._read_accounts() - self._accounts:
+            if host:
+                self._admin.query("DROP USER %s@%s", [user, host])
+            else:  # MariaDB's roles have no host.
+                self._admin.query(f"DROP ROLE {quoted(user)}")
 
     def _read_variables(self) -> dict[str, str]:
         rows = self._admin.query("SHOW GLOBAL VARIABLES")

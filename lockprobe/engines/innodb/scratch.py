@@ -179,18 +179,26 @@ def _remove_leftover(admin: Connection, name: str) -> Iterator[str]:
     _end_sessions(admin, name)
     rolled_back, unproved = roll_back_noted(admin, name)
     yield from (f"XA transaction {xid}" for xid in rolled_back)
+    dropped = []
     for host in _account_hosts(admin, name):
         with suppress(Refused):  # There is none under --use-url-account.
             _drop_account(admin, name, host)
+            dropped.append(host)
             yield f"account {name}@{host}"
     _drop_database(admin, name)
     yield f"database {name}"
-    if unproved:
-        raise ServerError(
-            "an XA transaction has a name that this run used, but nothing proves that it is the"
-            " run's. If no client of yours uses that name, run: "
-            + "; ".join(f"XA ROLLBACK {xid}" for xid in unproved)
+    problems = [
+        f"an XA transaction is named {xid}, as one of the run's was, but nothing proves that it is"
+        f" the same. If no client of yours uses that name, run: XA ROLLBACK {xid}"
+        for xid in unproved
+    ]
+    if dropped == ["%"]:
+        problems.append(
+            "its account for the host that it ran on was not found. An account that can read"
+            f" mysql.user finds it under the name {name}, and DROP USER removes it."
         )
+    if problems:
+        raise ServerError("\n".join(problems))
 
 
 def _end_sessions(admin: Connection, name: str) -> None:

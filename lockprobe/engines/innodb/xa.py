@@ -4,7 +4,7 @@ XA names are server-wide, and the server does not say who owns one. So a name co
 scenario's only on the server's word:
 
 - In a run, XA START or XA END has succeeded with it on one of the scenario's sessions, and the
-  transaction has not been seen to end.
+  transaction has not been seen to end, there or in InnoDB's list.
 - After a run was killed, the name may have been freed and taken again. So each is noted in the
   scratch database with its InnoDB transaction id, which is never used twice, and counts only while
   InnoDB lists that transaction as prepared.
@@ -46,7 +46,8 @@ class XaLedger:
         self._connect = connect
         self._borrowed = borrowed
         self._has_notes = False
-        self._open: set[Xid] = set()
+        self._open: dict[Xid, str] = {}
+        """With InnoDB's transaction id, where it has one that lasts."""
         self._latest: dict[int, Xid] = {}
 
     def send(self, session_id: int, sql: str, execute: Execute) -> Reply:
@@ -54,7 +55,7 @@ class XaLedger:
         code = reply.error.code if reply.error else None
         match read_xa(sql):
             case ("START" | "BEGIN" | "END") as verb, xid if code is None:
-                self._open.add(xid)
+                self._open[xid] = ""
                 self._latest[session_id] = xid
                 if verb == "END":  # It can do no more work, and is not prepared yet.
                     self._note(session_id, xid)
@@ -74,13 +75,18 @@ class XaLedger:
         if xid and (error := execute("ROLLBACK").error) and error.code == _WRONG_STATE:
             execute(f"XA END {xid}")
             if not execute(f"XA ROLLBACK {xid}").error:
-                self._open.discard(xid)
+                self._open.pop(xid, None)
 
     def roll_back(self, admin: Connection) -> None:
         """For when the sessions have been closed."""
-        # On a server of our own, that covers those that a routine prepared out of sight too.
-        if names := self._open if self._borrowed else _recover(admin):
-            _await_detached(admin, self.sessions_by_trx if self._borrowed else None)
+        if self._borrowed and self._open:
+            prepared = _await_detached(admin, self._open.values())
+            for xid, trx_id in self._open.items():
+                if not trx_id or trx_id in prepared:  # Otherwise a routine has ended it.
+                    _roll_back(admin, xid)
+        # On a server of our own all are the scenario's, also those that a routine prepared.
+        elif not self._borrowed and (names := _recover(admin)):
+            _await_detached(admin, None)
             for xid in names:
                 _roll_back(admin, xid)
         if self._has_notes:
@@ -99,6 +105,7 @@ class XaLedger:
             written = (trx for trx in read_status(admin, ()).transactions if trx.undo_entries)
             trx_id = next((trx.id for trx in written if trx.thread_id == session_id), "")
             if trx_id:
+                self._open[xid] = trx_id
                 self.sessions_by_trx[trx_id] = session_id
             if self._borrowed:
                 table = f"{self._database}.{_NOTES}"
@@ -110,7 +117,7 @@ class XaLedger:
                 admin.query(f"REPLACE INTO {table} VALUES (%s, %s)", [str(xid), trx_id])
 
     def _forget(self, xid: Xid) -> None:
-        self._open.discard(xid)
+        self._open.pop(xid, None)
         if self._has_notes:
             with closing(self._connect()) as admin:
                 admin.query(f"DELETE FROM {self._database}.{_NOTES} WHERE xid = %s", [str(xid)])
