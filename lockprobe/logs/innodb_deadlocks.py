@@ -1,19 +1,21 @@
 """Turns a deadlock as InnoDB prints it into an incident."""
 
+import re
 from dataclasses import replace
 
 from lockprobe.logs.innodb_participants import engine_of, id_of, lock_owner, participant
+from lockprobe.logs.innodb_quoted_keys import QuotedKeys
 from lockprobe.logs.innodb_records import LockReader, Schema
 from lockprobe.logs.innodb_sections import STATUS_HEADER, TOO_DEEP, Section
 from lockprobe.logs.innodb_status import Deadlock, parse_deadlock
-from lockprobe.logs.innodb_transaction import InnodbLock, Transaction
+from lockprobe.logs.innodb_transaction import THREAD, InnodbLock, Transaction
 from lockprobe.model.incidents import Incident, IncidentKind, Participant
 from lockprobe.model.scenario import Location
 
 _EARLIER = "The log does not show the earlier statements that took the locks."
 _TWO_ONLY = (
-    "This server version prints two transactions of a cycle, however long it is, and nothing that"
-    " the first one holds."
+    "The server is MySQL before 8.0.18 or MariaDB before 10.6: the text does not say which. They"
+    " print two transactions of a cycle, however long it is, and nothing that the first one holds."
 )
 _GAVE_UP = (
     "InnoDB found no cycle. It gave up a search of more than 200 transactions or a million locks,"
@@ -24,7 +26,12 @@ _NO_VICTIM = (
     " log_error_verbosity is below 3."
 )
 _BROKEN = "Part of the cycle is missing or does not fit, so not every blocker can be named."
+_SPLICED = (
+    "The victim is not known. The line that names it gives only a number, and with part of the"
+    " text missing, it may be the end of another deadlock."
+)
 _LONGEST_CYCLE = 250
+_HEADING = re.compile(r"^\*\*\* (?:\((\d{1,9})\) )?(WAITING|HOLDS|CONFLICTING) ", re.MULTILINE)
 
 
 def deadlock_incident(section: Section, file: str, schema: Schema | None) -> Incident | None:
@@ -34,7 +41,7 @@ def deadlock_incident(section: Section, file: str, schema: Schema | None) -> Inc
     if not any(ids) or len(members) > _LONGEST_CYCLE:
         return None
     gave_up = TOO_DEEP in section.text.partition("*** ")[0]
-    reader = LockReader(schema, " ".join(each.query for each in members))
+    reader = LockReader(schema, QuotedKeys([each.query for each in members]))
     found = [_member(deadlock, place, reader) for place in range(len(members)) if ids[place]]
     found = list({each.id: each for each in found}.values())
     victim = members[0] if gave_up else deadlock.victim
@@ -43,7 +50,10 @@ def deadlock_incident(section: Section, file: str, schema: Schema | None) -> Inc
         notes.append(_TWO_ONLY)
     if not gave_up and not all(each.blocked_by for each in found):
         notes.append(_BROKEN)
-    if victim is None:
+    if victim and not gave_up and not _is_one_text(deadlock, found):
+        victim = None
+        notes.append(_SPLICED)
+    elif victim is None:
         notes.append("The log names no victim among these." if deadlock.is_whole else _NO_VICTIM)
     if others := _outsiders(members):
         notes.append(f"Transactions outside the cycle are in the way too: {', '.join(others)}.")
@@ -59,6 +69,29 @@ def deadlock_incident(section: Section, file: str, schema: Schema | None) -> Inc
         section.text.rstrip("-\n"),
         tuple(dict.fromkeys([*notes, *reader.notes])),
         key=" ".join([section.time or "", *ids]) if is_repeatable else None,
+    )
+
+
+def _is_one_text(deadlock: Deadlock, found: list[Participant]) -> bool:
+    """Whether nothing shows a cut between the transactions and the line that names the victim."""
+    members = deadlock.transactions
+    # With its start missing, a cycle cannot be closed.
+    linked = found if deadlock.numbers[0] == 1 else found[:-1]
+    return (
+        all(each.blocked_by for each in linked)
+        and all(map(_is_one_entry, members, deadlock.numbers))
+        and len({bool(each.conflicts) for each in members}) == 1
+    )
+
+
+def _is_one_entry(entry: Transaction, number: int) -> bool:
+    headings = _HEADING.findall(entry.text)
+    return (
+        entry.waits_for is not None
+        and all(lock.trx_id == lock_owner(entry) for lock in (entry.waits_for, *entry.holds))
+        and len(THREAD.findall(entry.text)) <= 1
+        and len({name for _, name in headings}) == len(headings)
+        and all(int(printed or number) == number for printed, _ in headings)
     )
 
 

@@ -1,12 +1,10 @@
 """Turns a logged InnoDB lock into a `Lock`, with as much of its key as can be read."""
 
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 
-from lockprobe.logs.innodb_keys import Column, decode, show
+from lockprobe.logs.innodb_keys import Column, show
+from lockprobe.logs.innodb_quoted_keys import QuotedKeys
 from lockprobe.logs.innodb_transaction import Field, IndexRecord, InnodbLock
 from lockprobe.model.locks import Keys, Lock
 from lockprobe.model.names import LockKind
@@ -19,8 +17,8 @@ _SYSTEM_FIELDS = [6, 7]
 """The sizes of the transaction id and the roll pointer, which follow a row's key."""
 _SIZES = {"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8, "date": 3}
 _NO_SCHEMA = (
-    "The log has no column names or types. Keys are shown where their bytes have the plain form"
-    " of an integer, a DATETIME or text, and otherwise in hex. --schema decodes them exactly."
+    "The log has no column names or types. A key is shown in hex, unless a statement has its"
+    " value. --schema decodes them all."
 )
 
 
@@ -29,7 +27,7 @@ class LockReader:
     """Reads the locks of one incident."""
 
     schema: Schema | None
-    statements: str
+    quoted: QuotedKeys
     notes: list[str] = field(default_factory=list)
 
     def wanted(self, lock: InnodbLock, held: InnodbLock | None = None) -> Lock:
@@ -81,9 +79,9 @@ class LockReader:
             _NO_SCHEMA
             if self.schema is None
             else f"The schema has no index {lock.index} on {lock.table} that fits the logged"
-            " record, so its keys are read from their bytes alone."
+            " record, so its keys are in hex, unless a statement has their values."
         )
-        return Keys((), tuple(show(each, _evident_type(each, self.statements)) for each in fields))
+        return Keys((), tuple(map(self.quoted.show, fields)))
 
 
 def _fits(fields: Sequence[Field], columns: Sequence[Column]) -> bool:
@@ -103,21 +101,3 @@ def _row_key(fields: Sequence[Field]) -> Sequence[Field]:
     sizes = [len(each.data or b"") for each in fields]
     ends = (at for at in range(1, len(sizes)) if sizes[at : at + 2] == _SYSTEM_FIELDS)
     return fields[: next(ends, None)]
-
-
-def _evident_type(value: Field, statements: str) -> Column:
-    data = value.data or b""
-    # Any other reading of these is a number near the end of its type's range.
-    if len(data) in (4, 8) and data[0] in (0x00, 0x7F, 0x80):
-        return Column("", "bigint", unsigned=data[0] == 0)
-    if len(data) == 5 and data[0] in (0x99, 0x9A):
-        with suppress(ValueError):
-            datetime.fromisoformat(str(decode(value, column := Column("", "datetime"))))
-            return column
-    text = decode(value, column := Column("", "varchar", charset="utf8mb4"))
-    # A few printable bytes may as well be a number or a time, unless a statement has that text.
-    if isinstance(text, str) and text.isprintable():
-        is_long = len(data) > 4 and (len(data) > 8 or re.fullmatch(r"[\w .@-]+", text, re.ASCII))
-        if is_long or f"'{text.rstrip()}'" in statements:
-            return column
-    return Column("", "unknown")

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from lockprobe.logs.innodb_transaction import THREAD, parse_transaction
 from lockprobe.logs.lines import LONGEST, Line, Lines, Margin, find_time
@@ -27,6 +29,8 @@ _AFTER_STATEMENT = re.compile(
 _RECORD_PART = re.compile(r"(?:\d+: |Record lock,|RECORD LOCKS |TABLE LOCK |$)")
 _RULE = re.compile(r"-{8,}")
 _MOST_LINES = 40_000
+# A deadlock is logged in one go. MariaDB's times are in whole seconds.
+_LONGEST_PAUSE = timedelta(seconds=1)
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,13 @@ def opens_list(text: str) -> bool:
 
 def read_deadlock(first: Line, lines: Lines) -> Section:
     kept: list[str] = []
-    time, number = None, 0
+    time, number, latest = None, 0, None
     for line, text, in_literal in _follow(first, lines):
         entry = _ENTRY.fullmatch(text)
         starts_anew = _is_header(text) or (entry and int(entry[1] or 1) <= number)
+        if text.startswith("***") and (logged := _logged_at(line)):
+            starts_anew = starts_anew or abs(logged - (latest or logged)) > _LONGEST_PAUSE
+            latest = logged
         if (number and starts_anew) or text in ("TRANSACTIONS", LIST_HEADER):
             lines.put_back(line)
             break
@@ -143,6 +150,13 @@ def _follow(first: Line, lines: Lines) -> Iterator[tuple[Line, str, bool]]:
         else:
             statement.append(bare)
             yield line, bare.rstrip(), False
+
+
+def _logged_at(heading: Line) -> datetime | None:
+    """In whole seconds. In an error log, each heading is a message with a time of its own."""
+    with suppress(ValueError):
+        return datetime.fromisoformat((find_time(heading.text.partition("***")[0]) or "")[:19])
+    return None
 
 
 def _tidy(text: str) -> str:

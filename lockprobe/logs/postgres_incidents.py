@@ -20,6 +20,7 @@ _WAIT = re.compile(
 )
 _CANCELLED = re.compile(r"canceling statement due to (lock timeout|statement timeout|user request)")
 _STATEMENT = re.compile(r"^[ \t]*Process (\d{1,10}): ", re.MULTILINE)
+_DETAIL_START = re.compile(r"(?:deadlock detected|detail).{0,20}Process \d+ waits", re.IGNORECASE)
 _NO_STATEMENT = re.compile(r"<(?:insufficient privilege|backend information|command string)")
 _MOST_OPEN = 1_000
 _MOST_OPEN_CHARACTERS = 8_000_000
@@ -82,7 +83,7 @@ class PostgresLog:
     def _deadlock(self, entry: Entry, edges: list[Edge]) -> Incident:
         # The process that finds the cycle lists itself first, and is the one that fails.
         missing = {str(edge.blocker) for edge in edges} - {str(edge.waiter) for edge in edges}
-        has_start = not missing or bool(re.match(r".*(deadlock detected|DETAIL:)", entry.raw))
+        has_start = not missing or bool(_DETAIL_START.search(entry.raw))
         victim = str(edges[0].waiter) if has_start else None
         statements = _statements(entry.detail, edges)
         members = {}
@@ -113,6 +114,8 @@ class PostgresLog:
                 "A wait for a transaction is usually for one of its rows. The log names the row"
                 " only for the victim, or with log_lock_waits."
             )
+        if victim is None:
+            notes.append("The victim is not known, since the start of this message is missing.")
         if missing:
             notes.append("The text is cut short: part of the cycle is missing.")
             members |= {pid: Participant(pid, int(pid)) for pid in sorted(missing)}

@@ -224,19 +224,29 @@ def test_where_another_could_hold_the_lock_nobody_is_blamed(change, suspects):
 
 
 @pytest.mark.parametrize(
-    ("data", "shown"),
+    ("data", "where", "shown"),
     [
-        ("80000014", "20"),
-        ("7ffffffb", "-5"),
-        ("0000000000000014", "20"),
-        ("99b2ca61c8", "'2024-03-05 06:07:08'"),
-        (b"ann@example.com".hex(), "'ann@example.com'"),
-        ("65666768", "0x65666768"),  # 'efgh', or a TIMESTAMP in 2023.
-        ("8fd065", "0x8fd065"),  # A DATE, or a MEDIUMINT.
+        ("80000014", "k = 20", "20"),
+        ("80000014", "k = '20'", "20"),
+        ("80000014", "k20 > 7 AND `20` < 20.5", "0x80000014"),
+        ("7ffffffb", "k = -5", "-5"),
+        ("7ffffffb", "k = 2147483643", "2147483643"),
+        ("0000000000000014", "k IN (19,20)", "20"),
+        ("80001363", "k = 19.99", "19.99"),
+        ("80001363", "k > 19", "0x80001363"),
+        ("80001363", "k = 19.99 AND n = 4963", "0x80001363"),
+        ("99b2ca61c8", "k = '2024-03-05 06:07:08'", "'2024-03-05 06:07:08'"),
+        ("99b2ca61c801e240", "k = '2024-03-05 06:07:08.123456'", "'2024-03-05 06:07:08.123456'"),
+        ("99b2ca61c8", "k < NOW()", "0x99b2ca61c8"),
+        ("8fd065", "k = '2024-03-05'", "'2024-03-05'"),
+        (b"O'Neil".hex(), "k = 'o''neil'", "'O''Neil'"),
+        ("65666768", "k > 'e'", "0x65666768"),  # 'efgh', or a TIMESTAMP in 2023.
+        ("02", "k = 'paid' LIMIT 2", "0x02"),  # An ENUM.
     ],
 )
-def test_keys_without_a_schema(data, shown):
+def test_with_no_schema_a_key_is_read_only_if_a_statement_has_it(data, where, shown):
     text = SECTION.replace("0: len 4; hex 80000002;", f"0: len {len(data) // 2}; hex {data};")
+    text = re.sub(r"UPDATE accounts.*", f"DELETE FROM accounts WHERE {where}", text)
     assert only(text).transactions[0].waits_for.keys.record == (shown,)
 
 
