@@ -14,8 +14,8 @@ from lockprobe.model.scenario import Location
 
 _EARLIER = "The log does not show the earlier statements that took the locks."
 _TWO_ONLY = (
-    "The server is MySQL before 8.0.18 or MariaDB before 10.6: the text does not say which. They"
-    " print two transactions of a cycle, however long it is, and nothing that the first one holds."
+    "The server is MySQL before 8.0.18 or MariaDB before 10.6, which print two transactions of a"
+    " cycle, however long it is, and nothing that the first one holds."
 )
 _GAVE_UP = (
     "InnoDB found no cycle. It gave up a search of more than 200 transactions or a million locks,"

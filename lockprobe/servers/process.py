@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -32,6 +33,8 @@ class Child:
 
     def failure(self) -> StartError:
         output = last_words(self.log.read_text(errors="replace"))
+        if not output and not shutil.disk_usage(self.log).free:
+            output = f", with no room even for its log: the disk of {self.log.parents[1]} is full"
         return StartError(f"{self.name} ended with status {self.process.returncode}{output}")
 
 

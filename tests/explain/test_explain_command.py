@@ -19,7 +19,7 @@ def test_the_report_says_who_waited_for_whom_and_what_to_do():
     assert (done.returncode, done.stderr) == (0, "")
     assert "Transaction 1426 waited for 1427. Transaction 1427 waited for 1426." in text
     assert "Transaction 1427 was rolled back." in text
-    assert "bookings.PRIMARY, just before (20)" in text
+    assert "bookings.PRIMARY, just before (0x80000014)" in text
     assert "lockprobe run gap-then-insert" in text
 
 
