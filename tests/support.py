@@ -27,8 +27,12 @@ class Lab:
         self.databases = databases
 
     @property
+    def server(self):
+        return self.databases.fleet.berths[0].engine().server
+
+    @property
     def engine(self):
-        return self.databases.fleet.berths[0].engine().server.engine
+        return self.server.engine
 
     def cell(self, text, level="repeatable-read", **options):
         result = api.run(loads(text), db=self.databases, isolation=level, **options)

@@ -204,7 +204,9 @@ steps:
   - a: UPDATE accounts SET balance = 1 WHERE id = 10
 """
     )
-    assert [steps[n].conflicting_step for n in (5, 6)] == [3, None if lab.engine.is_innodb else 2]
+    innodb_checks = lab.server.settings.get("innodb_snapshot_isolation") == "ON"
+    keeps_snapshot = lab.engine == "postgres" or innodb_checks
+    assert [steps[n].conflicting_step for n in (5, 6)] == [3, 2 if keeps_snapshot else None]
 
 
 @pytest.mark.parametrize(

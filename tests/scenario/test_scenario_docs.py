@@ -22,7 +22,7 @@ EXAMPLES = {
 
 def schema_errors(text):
     validator = Draft202012Validator(json.loads(json_schema()))
-    data = json.loads(json.dumps(YAML(typ="safe").load(text), default=str))
+    data = json.loads(json.dumps(YAML(typ="safe", pure=True).load(text), default=str))
     return [error.message for error in validator.iter_errors(data)]
 
 
