@@ -1,10 +1,14 @@
 PYTHON ?= python3
-SEEDS ?= 1000
 BIN := .venv/bin
 # These need more than Debian's packages. .ci/run has them all.
 OPTIONAL_TESTS := browser or docker or compose or download or mysql
+# In these, only the tests that are marked `engine` start a server.
+QUICK_TESTS := $(addprefix tests/,explain html logs migration remedies report scenario \
+	test_catalogue.py test_docs.py)
+# For test-random: how many scenarios, or the first seed and how many, as in 5000+200.
+SEEDS ?= 1000
 
-.PHONY: demo test test-random lint
+.PHONY: demo test test-quick test-random lint
 
 demo: .venv/.has-lockprobe
 	@$(BIN)/python scripts/ensure_servers.py demo
@@ -12,9 +16,12 @@ demo: .venv/.has-lockprobe
 
 test: .venv/.has-dev-tools
 	@$(BIN)/python scripts/ensure_servers.py test
-	$(BIN)/pytest -m "not ($(OPTIONAL_TESTS))" $(PYTEST_ARGS)
+	$(BIN)/pytest -n auto -m "not ($(OPTIONAL_TESTS))" $(PYTEST_ARGS)
 
-# Mostly idle, as InnoDB's list of transactions may be read only ten times a second.
+test-quick: .venv/.has-dev-tools
+	$(BIN)/pytest -m "not (engine or $(OPTIONAL_TESTS))" $(QUICK_TESTS) $(PYTEST_ARGS)
+
+# The workers mostly idle, as InnoDB's list of transactions may be read only ten times a second.
 test-random: .venv/.has-dev-tools
 	@$(BIN)/python scripts/ensure_servers.py test
 	LOCKPROBE_TEST_SEEDS=$(SEEDS) $(BIN)/pytest -n 8 tests/differential $(PYTEST_ARGS)

@@ -20,6 +20,16 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("target", targets, indirect=True, scope="session")
 
 
+def pytest_xdist_auto_num_workers():
+    """Tests wait for their servers half of the time, but each worker starts servers of its own."""
+    return min(2 * (os.cpu_count() or 1), 8)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Parallel workers must agree on each test's name, and compressed bytes hold the time."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """A test for engines that this run does not use belongs to another run, and is no skip."""
