@@ -85,8 +85,7 @@ def _copy_or_initialise_mysql(program: Program, workspace: Workspace, request: R
     def keep(staging: Workspace) -> None:
         initialise()
         # Each server makes its own identity and its own keys.
-        private = shutil.ignore_patterns("auto.cnf", "*.pem")
-        shutil.copytree(workspace.data, staging.data, ignore=private)
+        _copy(workspace.data, staging.data, "auto.cnf", "*.pem")
 
     build = hashlib.sha256(program.banner.encode()).hexdigest()[:8]
     template = cache.folder() / f"mysql-data-{program.version}-{build}"
@@ -95,7 +94,15 @@ def _copy_or_initialise_mysql(program: Program, workspace: Workspace, request: R
     else:
         initialise()
     if not workspace.data.exists():
-        shutil.copytree(template, workspace.data)
+        _copy(template, workspace.data)
+
+
+def _copy(source: Path, destination: Path, *left_out: str) -> None:
+    try:
+        shutil.copytree(source, destination, ignore=shutil.ignore_patterns(*left_out))
+    except shutil.Error as error:
+        # On a full disk it lists every file, each with the same reason.
+        raise OSError(error.args[0][0][2]) from None
 
 
 def _server_command(program: Program, workspace: Workspace) -> Command:
