@@ -123,7 +123,8 @@ def test_a_run_ends_its_own_and_those_of_its_replays_and_spares_anothers(outside
         unfinished=preparing(engine, "open", "DELETE FROM accounts WHERE id = 10")[:2],
         waiter=["DELETE FROM accounts WHERE id = 10"],
     )
-    with strangers(outside, "theirs"), account(outside, least_rights(outside)) as url:
+    to_observe = ["SELECT ON performance_schema.* TO {}"] if engine.is_innodb else []
+    with strangers(outside, "theirs"), account(outside, least_rights(outside) + to_observe) as url:
         cells = run_cells(url, text, LEVELS)
         assert (prepared(outside), outside.leftovers()) == (["theirs"], [])
     assert outcomes(cells) == [(None, {"ok", "blocked"})] * 2
