@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from lockprobe.diagnosis.contents import content
+from lockprobe.diagnosis.levels import level_of
 from lockprobe.diagnosis.steps import Explanation, Fact, explain_step
 from lockprobe.diagnosis.wording import (
     listing,
     main_verb,
     plural,
-    sample_rows,
+    returned_rows,
     step_list,
     step_name,
 )
@@ -113,7 +114,7 @@ def _state(step: StepResult) -> str:
     if step.error and step.outcome is not Outcome.ABORTED:
         return f"{state}, rolling back the {step.error.rolled_back}"
     if step.rows is not None:
-        return f"{state}, returning {sample_rows(step.rows)}"
+        return f"{state}, returning {returned_rows(step)}"
     return state if step.affected is None else f"{state}, matching {plural(step.affected, 'row')}"
 
 
@@ -137,7 +138,7 @@ def _why_rows_differ(move: Move, step: StepResult) -> Iterator[Fact]:
 def _view(cell: Cell, number: int) -> str:
     """Which data a step reads."""
     step, engine = cell.steps[number - 1], cell.server.engine
-    level = cell.sessions[step.session].isolation
+    level = level_of(cell, step)
     is_plain = main_verb(step.sql, engine) == "SELECT" and {"FOR", "LOCK"}.isdisjoint(
         keywords(step.sql, engine)
     )

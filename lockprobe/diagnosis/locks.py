@@ -1,6 +1,6 @@
 """A lock in plain words."""
 
-from lockprobe.model.locks import SAFE_SNAPSHOT, TRANSACTION_END, Keys, Lock
+from lockprobe.model.locks import AUTO_INC, SAFE_SNAPSHOT, TRANSACTION_END, Keys, Lock
 from lockprobe.model.names import EngineName, LockKind
 
 # PostgreSQL queues for a row under a tuple lock, whose mode stands for the row lock that is wanted.
@@ -31,6 +31,8 @@ def held(lock: Lock, engine: EngineName | None = None) -> str:
             return "an open transaction"
         case LockKind.ADVISORY:
             return f"the advisory lock {lock.name}{mode}"
+        case LockKind.TABLE if lock.held_mode == AUTO_INC:
+            return f"the AUTO-INC lock{_on(lock)}, until its statement ends"
     return f"a {lock.kind} lock{_on(lock)}{mode}"
 
 
@@ -46,7 +48,12 @@ def wanted(lock: Lock) -> str | None:
 
 
 def place(lock: Lock) -> str:
-    return ".".join(filter(None, (lock.table, lock.index))) or lock.name or ""
+    named = ".".join(filter(None, (lock.table, lock.index))) or lock.name or ""
+    if lock.partition is None:
+        return named
+    if lock.partition.parent == lock.table:
+        return f"{named} (partition {lock.partition.name})"
+    return f"{named} (a partition of {lock.partition.parent})"
 
 
 def is_shared(mode: str | None) -> bool:

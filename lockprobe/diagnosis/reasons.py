@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lockprobe.diagnosis.locks import is_shared
+from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.diagnosis.wording import main_verb, plural
-from lockprobe.model.locks import Lock
+from lockprobe.model.locks import AUTO_INC, Lock
 from lockprobe.model.names import EngineName, Isolation, LockKind
 from lockprobe.model.results import StepResult
 from lockprobe.scenario.sql import keywords
 
+_KEY_CHECK = "the check of the foreign key"
 _WRITES = {"INSERT", "UPDATE", "DELETE", "REPLACE"}
 
 
@@ -20,6 +21,7 @@ class Evidence:
     level: Isolation
     """The blocker's."""
     taker: StepResult | None
+    taken_in: tuple[str, ...] = ()
 
     @property
     def words(self) -> list[str]:
@@ -31,9 +33,7 @@ class Evidence:
 
     @property
     def rows_found(self) -> int | None:
-        if self.taker is None or self.taker.error:
-            return None
-        return len(self.taker.rows) if self.taker.rows is not None else self.taker.affected
+        return None if self.taker is None or self.taker.error else self.taker.row_count
 
     @property
     def limit(self) -> int | None:
@@ -47,13 +47,23 @@ class Evidence:
     @property
     def is_search(self) -> bool:
         """A search of the contended table itself, as against a check on a foreign or unique key."""
-        named = (self.lock.table or "").upper() in self.words or "?" in self.words
+        names = Phrase(self.taker.sql, self.engine).names if self.taker else frozenset()
+        named = (self.lock.table or "").lower() in names
         return self.verb in ("SELECT", "UPDATE", "DELETE") and named
 
 
 def _queue(evidence: Evidence) -> str | None:
     if evidence.lock.queued:
         return "a new request waits behind an earlier one that it conflicts with, granted or not"
+    return None
+
+
+def _auto_inc(evidence: Evidence) -> str | None:
+    if evidence.lock.held_mode == AUTO_INC:
+        return (
+            "an INSERT that cannot count its rows beforehand keeps the table's AUTO_INCREMENT to"
+            " itself while it runs or waits, unless innodb_autoinc_lock_mode is 2"
+        )
     return None
 
 
@@ -88,7 +98,8 @@ def _full_scan(evidence: Evidence) -> str | None:
 
 def _short_of_limit(evidence: Evidence) -> str | None:
     found, limit = evidence.rows_found, evidence.limit
-    if evidence.lock.kind is LockKind.GAP and found is not None and limit and found < limit:
+    is_own = evidence.lock.kind is LockKind.GAP and not evidence.taken_in
+    if is_own and found is not None and limit and found < limit:
         return (
             f"the scan found {plural(found, 'row')}, short of its LIMIT {limit}, so it read to the"
             " end of its range and locked every gap in it, including where new rows go"
@@ -107,19 +118,17 @@ def _range(evidence: Evidence) -> str | None:
         return None
     if evidence.is_search:
         return "a locking read keeps new rows out of its range by locking the gaps between entries"
-    if evidence.verb in ("INSERT", "REPLACE") and "SELECT" not in evidence.words:
+    in_checks_only = all(each.startswith(_KEY_CHECK) for each in evidence.taken_in)
+    if evidence.verb in ("INSERT", "REPLACE") and "SELECT" not in evidence.words and in_checks_only:
         return "checks on unique and foreign keys lock gaps, at any isolation level"
     return None
 
 
 def _foreign_key(evidence: Evidence) -> str | None:
-    table, words = (evidence.lock.table or "").upper(), evidence.words
-    shared = is_shared(evidence.lock.held_mode) and evidence.lock.kind is LockKind.ROW
-    if shared and evidence.verb in _WRITES and table not in words and "?" not in words:
-        return (
-            f"that step does not name {evidence.lock.table}, so a foreign key or a trigger took the"
-            " lock: a write to a child row share-locks its parent"
-        )
+    routes = evidence.taken_in
+    is_check = routes and all(each.startswith(_KEY_CHECK) for each in routes)
+    if is_check and evidence.lock.kind is LockKind.ROW:
+        return "a foreign key's check share-locks the row that it finds in the other table"
     return None
 
 
@@ -132,6 +141,7 @@ def _open_transaction(evidence: Evidence) -> str | None:
 
 _REASONS: tuple[Callable[[Evidence], str | None], ...] = (
     _queue,
+    _auto_inc,
     _serializable_read,
     _full_scan,
     _short_of_limit,

@@ -1,26 +1,23 @@
 """Flags the locking statements that read a whole table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from lockprobe.diagnosis.wording import listing, main_verb, step_name
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.results import StepResult
-from lockprobe.model.script import SessionSettings
 from lockprobe.scenario.sql import keywords
 
 _LOCKING_CLAUSES = (" FOR UPDATE ", " FOR SHARE ", " LOCK IN SHARE MODE ")
 
 
-def full_scan_notes(
-    steps: Sequence[StepResult], sessions: Mapping[str, SessionSettings], engine: EngineName
-) -> Iterator[str]:
+def full_scan_notes(steps: Sequence[StepResult], engine: EngineName) -> Iterator[str]:
     for step in steps:
         tables = [scan.table for scan in step.plan if scan.full]
-        if tables and (effect := _effect(step.sql, sessions[step.session].isolation, engine)):
+        if tables and (effect := _effect(step.sql, step.isolation, engine)):
             yield f"{step_name(step, engine)} is a full scan of {listing(tables)}, so {effect}."
 
 
-def _effect(sql: str, level: Isolation, engine: EngineName) -> str | None:
+def _effect(sql: str, level: Isolation | None, engine: EngineName) -> str | None:
     if not engine.is_innodb:
         # Below SERIALIZABLE, PostgreSQL locks only the rows that match, however it finds them.
         serializable = level is Isolation.SERIALIZABLE

@@ -1,9 +1,10 @@
-"""Points out a forgotten BEGIN or a misspelt session, which would quietly test something else."""
+"""Points out a forgotten BEGIN, a misspelt session or a wrong key, which would test nothing."""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from lockprobe.model.names import EngineName
+from lockprobe.diagnosis.wording import listing, main_verb, step_name
+from lockprobe.model.names import EngineName, Outcome
 from lockprobe.model.results import StepResult
 from lockprobe.scenario.sql import split, verb
 
@@ -27,3 +28,21 @@ def stray_commit_notes(steps: Sequence[StepResult], engine: EngineName) -> Itera
                 f"{step.session}'s {ending} (step {step.number}) ends no transaction: with no"
                 f" BEGIN, each statement commits at once and keeps no lock.{meant}"
             )
+
+
+def no_match_notes(steps: Sequence[StepResult], engine: EngineName) -> Iterator[str]:
+    """Only where all went well, since that may be all that such a run shows."""
+    if any(step.outcome is not Outcome.OK for step in steps):
+        return
+    writes = [step for step in steps if step.affected is not None]
+    working = {step.session for step in writes if step.affected}
+    idle = [
+        step_name(step, engine)
+        for step in writes
+        if step.session not in working and main_verb(step.sql, engine) in ("UPDATE", "DELETE")
+    ]
+    if idle:
+        yield (
+            f"{listing(idle)} matched no row, so there was no row to wait for. If a wait was what"
+            " you meant to test, check the keys against the setup."
+        )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from lockprobe.diagnosis import locks
 from lockprobe.diagnosis.failures import failure_facts
+from lockprobe.diagnosis.levels import level_facts, level_of
 from lockprobe.diagnosis.reasons import Evidence, reason
 from lockprobe.diagnosis.wording import listing, main_verb, shorten, step_list, step_name
 from lockprobe.model.names import LockKind, Outcome
@@ -25,15 +26,9 @@ def explain_step(cell: Cell, step: StepResult) -> Explanation | None:
     facts = [fact for wait in step.waits for fact in wait_facts(cell, step, wait)]
     if len(step.cycle) > 1:
         facts += _cycle(cell, step)
-    if step.conflicting_step and all(
-        wait.blocker_step != step.conflicting_step for wait in step.waits
-    ):
-        other = cell.steps[step.conflicting_step - 1]
-        facts.append(("conflicts with", f"{other.session}'s {_quoted(other)}"))
-    sessions = dict.fromkeys((step.session, *(wait.blocker for wait in step.waits)))
-    for name in sessions:
-        if (level := cell.sessions[name].isolation) is not cell.isolation:
-            facts.append(("pinned", f"{name} runs at {level.sql}"))
+    facts += _conflicts(cell, step)
+    takers = [cell.steps[wait.blocker_step - 1] for wait in step.waits if wait.blocker_step]
+    facts += level_facts(cell, [step, *takers])
     if step.error:
         facts += failure_facts(cell, step, step.error)
     if step.outcome is Outcome.ERROR:
@@ -49,7 +44,7 @@ def wait_facts(cell: Cell, step: StepResult, wait: Wait) -> Iterator[Fact]:
     taker = cell.steps[wait.blocker_step - 1] if wait.blocker_step else None
     yield (
         f"{wait.blocker} {'asked first for' if lock.queued else 'holds'}",
-        locks.held(lock, engine),
+        locks.held(lock, engine) + (", in a prepared transaction" if wait.prepared else ""),
     )
     if lock.kind is LockKind.GAP and lock.keys:
         yield "key columns", locks.key(lock.keys.columns)
@@ -58,14 +53,37 @@ def wait_facts(cell: Cell, step: StepResult, wait: Wait) -> Iterator[Fact]:
         yield label, _quoted(taker)
     else:
         yield label, "a step that neither the server nor a replay could identify"
-    if taker and taker.plan and lock.kind in (LockKind.ROW, LockKind.GAP) and not lock.queued:
+    if wait.taken_in:
+        yield "inside", listing(wait.taken_in, "or")
+    elif taker and taker.plan and lock.kind in (LockKind.ROW, LockKind.GAP) and not lock.queued:
         yield "plan", describe_plan(taker.plan)
     if wants := locks.wanted(lock):
         yield f"{step.session} wants", wants
+    if wait.wanted_in:
+        yield f"{step.session} waits in", listing(wait.wanted_in, "or")
     if chain := _chain(cell, step, wait):
         yield "chain", chain
-    if why := reason(Evidence(engine, lock, cell.sessions[wait.blocker].isolation, taker)):
+    level = level_of(cell, taker) if taker else cell.sessions[wait.blocker].isolation
+    if why := reason(Evidence(engine, lock, level, taker, wait.taken_in)):
         yield "why", why
+
+
+def _conflicts(cell: Cell, step: StepResult) -> Iterator[Fact]:
+    for read in step.wide_reads:
+        reader = cell.steps[read.step - 1]
+        yield f"reads all of {read.table}", f"{reader.session}'s {_quoted(reader)}"
+    if step.wide_reads:
+        yield (
+            "why",
+            "at SERIALIZABLE, a scan of a whole table conflicts with every write to it, even"
+            " one that would not change its result, as here. A read through an index covers only"
+            " its range",
+        )
+    if step.conflicting_step and all(
+        wait.blocker_step != step.conflicting_step for wait in step.waits
+    ):
+        other = cell.steps[step.conflicting_step - 1]
+        yield "conflicts with", f"{other.session}'s {_quoted(other)}"
 
 
 def _quoted(step: StepResult) -> str:
@@ -101,6 +119,8 @@ def _headline(cell: Cell, step: StepResult) -> str:
 def _span(cell: Cell, wait: Wait) -> str:
     if wait.end is WaitEnd.NEVER:
         return f"for {wait.blocker}, and is never released"
+    if wait.end is WaitEnd.FAILED:
+        return f"for {wait.blocker}, then gives up with no error"
     if wait.released_by is None:
         return f"for {wait.blocker}"
     release = cell.steps[wait.released_by - 1]
@@ -142,7 +162,9 @@ def _cycle(cell: Cell, victim: StepResult) -> Iterator[Fact]:
             for step, link in pairs
         ),
     )
-    # A survivor that closed the cycle is `ok`, so its wait is told nowhere else.
+    if victim.undetected:
+        yield "undetected", "the server left this cycle standing, so it rolled nobody back"
+    # A survivor that needed only the victim's rollback is `ok`, so its wait is told nowhere else.
     for step, link in zip(steps, victim.cycle, strict=True):
         if not step.blocked:
             yield from wait_facts(cell, step, link.wait)

@@ -47,8 +47,16 @@ def step_list(numbers: Iterable[int]) -> str:
 
 
 def sample_rows(
-    rows: Sequence[Sequence[Value]], most: int = 5, show: Callable[[Value], str] = literal
+    rows: Sequence[Sequence[Value]],
+    most: int = 5,
+    show: Callable[[Value], str] = literal,
+    left_out: int = 0,
 ) -> str:
     shown = [f"({', '.join(map(show, row))})" for row in rows[:most]]
-    more = f" and {len(rows) - most:,} more" if len(rows) > most else ""
+    rest = len(rows) + left_out - len(shown)
+    more = f" and {rest:,} more" if rest else ""
     return shorten(", ".join(shown), 40 * most) + more if rows else "no rows"
+
+
+def returned_rows(step: StepResult) -> str:
+    return sample_rows(step.rows or (), left_out=step.rows_left_out)

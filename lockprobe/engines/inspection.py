@@ -7,6 +7,7 @@ from typing import Protocol
 
 from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.engines.protocol import AnyEngine, Refused, Reply
+from lockprobe.model.errors import ServerError
 from lockprobe.model.results import Budget, StepError
 from lockprobe.model.tables import Table
 from lockprobe.model.values import Row
@@ -19,6 +20,8 @@ def rows_of(ask: Ask, sql: str) -> tuple[Row, ...]:
     reply = ask(sql)
     if reply.error:
         raise Refused(reply.error.code, reply.error.message)
+    if reply.rows_left_out:
+        raise ServerError("the catalog is larger than lockprobe can hold")
     return reply.rows or ()
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from lockprobe.model.errors import ServerError
 from lockprobe.model.locks import Lock
+from lockprobe.model.names import Isolation
 from lockprobe.model.results import Budget, Condition, Scan, Server, StepError
 from lockprobe.model.script import Fill, Guards, Script, SessionSettings, Statement
 from lockprobe.model.values import Row, Value
@@ -33,6 +34,8 @@ class Reply:
     error: StepError | None = None
     metadata_budget: Budget | None = None
     """Takes the place of the error's budget if the wait was for a metadata lock."""
+    rows_left_out: int = 0
+    """Those past the limit on what is kept."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,26 @@ class Block:
     """With no blocker: the sessions that may hold the lock, which the server cannot tell apart."""
     blind_spot: str | None = None
     """With neither: why the server does not show the blocker, and what would reveal it."""
+    prepared: str | None = None
+    """If a prepared transaction holds the lock, its id. The blocker is the session it came from."""
+
+
+@dataclass(frozen=True)
+class PastWait:
+    """A wait that the server told of, and that was over when its statement ended."""
+
+    block: Block
+    gave_up: bool
+
+
+@dataclass(frozen=True)
+class TableUse:
+    """What a session's open transaction has done to a table, going by its locks."""
+
+    table: str
+    writes: bool = False
+    read_whole: bool = False
+    """At SERIALIZABLE: any other transaction's write to it conflicts with what it has read."""
 
 
 class Session(Protocol):
@@ -69,6 +92,10 @@ class Session(Protocol):
 
     @property
     def in_transaction(self) -> bool: ...
+
+    @property
+    def isolation(self) -> Isolation:
+        """The level of its latest statement, which its own SQL may have chosen."""
 
     def execute(self, sql: str) -> Reply:
         """Returns when the SQL has ended. An SQL error is a reply, not an exception."""
@@ -94,6 +121,17 @@ class Observer(Protocol[S_contra]):
     def blocks(self, sessions: Sequence[S_contra]) -> list[Block]:
         """Who stops whom, right after a glance. A blocker need not be among `sessions`."""
 
+    def will_break(self, cycle: Sequence[Block]) -> bool:
+        """Whether a deadlock check is still to come that can see this cycle of waits."""
+
+    def past_waits(
+        self, session: S_contra, sessions: Sequence[S_contra], *, granted: bool
+    ) -> list[PastWait]:
+        """Those that the statement just ended gave up, and with `granted` the others too."""
+
+    def tables(self, session: S_contra) -> list[TableUse] | None:
+        """None if the server does not show them."""
+
     def deadlock(self, victim: S_contra, sessions: Sequence[S_contra]) -> list[Block]:
         """The cycle that has just ended the victim's statement, if the server describes it."""
 
@@ -109,10 +147,25 @@ class Dialect(Protocol):
     def set_guards(self, guards: Guards) -> str:
         """Undoes the timeouts that a scenario has set, so that a wait lasts to be seen."""
 
+    def without_limits(self, sql: str) -> str:
+        """A step that leaves the guards in place, and sets no timeout of its own."""
+
+    def obeying_guards(self, definition: str) -> str:
+        """A routine that does the same as ever, but whose timeouts `set_guards` can undo."""
+
+    def may_give_up_quietly(self, script: Script) -> bool:
+        """Whether a wait could time out before anyone has looked, and leave no error behind."""
+
     def dependencies(self) -> str:
         """A query for rows of a name, whether it is a plain table, and a name tied to it or NULL.
 
         A routine, a view, and a table that runs code or stands for others are not plain.
+        """
+
+    def side_effects(self) -> str:
+        """A query for what runs unasked: rows of a kind, a name, a table, its events, and SQL.
+
+        The SQL is a routine's text, or for a foreign key the like of what the server does.
         """
 
     def explain(self, statement: str) -> str: ...

@@ -5,17 +5,11 @@ from collections.abc import Callable
 from threading import Event
 
 from lockprobe.model.errors import ServerError, Stopped
-from lockprobe.model.script import Script, SqlFile, Statement
+from lockprobe.model.script import Script
 
 
 def mentions(script: Script, pattern: re.Pattern[str]) -> bool:
-    texts = [turn.text for turn in script.turns]
-    for item in script.setup:
-        if isinstance(item, Statement):
-            texts.append(item.sql)
-        elif isinstance(item, SqlFile):
-            texts += (statement.sql for statement in item.statements)
-    return any(map(pattern.search, texts))
+    return any(map(pattern.search, script.texts))
 
 
 def await_turn(try_for_a_second: Callable[[], bool], seconds: int, stop: Event, use: str) -> None:

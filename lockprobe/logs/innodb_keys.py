@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
+from ipaddress import ip_address
+from uuid import UUID
 
 from lockprobe.logs.innodb_transaction import Field
 from lockprobe.model.values import Value, literal
@@ -137,6 +139,13 @@ def _decimal(data: bytes, column: Column) -> Decimal:
     return Decimal(f"{'-' if negative else ''}{digits}E-{column.scale}")
 
 
+def _uuid(data: bytes, column: Column) -> str:
+    """MariaDB stores the five groups of a UUID of version 1 to 5 in reverse, to sort by time."""
+    if data[6] & 0x80 and 0 < data[8] < 0x60:
+        data = data[12:] + data[10:12] + data[8:10] + data[6:8] + data[:6]
+    return str(UUID(bytes=data))
+
+
 _DECODERS: dict[str, Callable[[bytes, Column], Value]] = {
     **dict.fromkeys(INTEGER_TYPES, _integer),
     "date": _date,
@@ -144,6 +153,8 @@ _DECODERS: dict[str, Callable[[bytes, Column], Value]] = {
     "timestamp": _timestamp,
     "time": _time,
     "decimal": _decimal,
+    "uuid": _uuid,
+    **dict.fromkeys(("inet4", "inet6"), lambda data, _: str(ip_address(data))),
     "year": lambda data, _: data[0] and data[0] + 1900,
     "double": lambda data, _: struct.unpack("<d", data)[0],
     "float": lambda data, _: float(f"{struct.unpack('<f', data)[0]:.6g}"),

@@ -1,19 +1,23 @@
 """Parses the sentences in which PostgreSQL describes a lock wait."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _DEADLOCK_EDGE = re.compile(
     r"Process (?P<waiter>\d{1,10}) waits for (?P<mode>\w+) on (?P<tag>.{1,200}?);"
     r" blocked by process (?P<blocker>\d{1,10})\."
+)
+_WAIT_NOTICE = re.compile(
+    r"process \d+ (?P<news>still waiting for|acquired|avoided deadlock for|detected deadlock while"
+    r" waiting for) (?P<mode>\w+) on (?P<tag>.+?) (?:by rearranging queue order )?after "
 )
 _TUPLE_CONTEXT = re.compile(
     r"while (?P<action>[a-z ]+?) (?P<ctid>\(\d+,\d+\))(?: of tuple)?"
     r' in relation "(?P<relation>.+)"'
 )
 _TAGS = {
-    "transactionid": re.compile(r"transaction \d+"),
-    "virtualxid": re.compile(r"virtual transaction "),
+    "transactionid": re.compile(r"transaction (?P<transaction>\d+)"),
+    "virtualxid": re.compile(r"virtual transaction (?P<transaction>[-\d/]*)"),
     "spectoken": re.compile(r"speculative token "),
     "tuple": re.compile(r"tuple (?P<ctid>\(\d+,\d+\)) of relation (?P<relation>\d{1,10})"),
     "relation": re.compile(r"(?:extension of |page \d+ of )?relation (?P<relation>\d{1,10})"),
@@ -31,6 +35,7 @@ class Tag:
     ctid: str | None = None
     key: str | None = None
     """Of an advisory lock."""
+    transaction: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,20 @@ class TupleContext:
         return self.action.startswith(("inserting", "checking"))
 
 
+@dataclass(frozen=True)
+class WaitNotice:
+    news: str
+    """Its first word: `still`, `acquired`, `avoided` or `detected`."""
+    mode: str
+    tag: Tag
+    context: TupleContext | None
+    text: str
+
+    @property
+    def subject(self) -> tuple[object, ...]:
+        return (self.mode, self.tag, self.tag.transaction)
+
+
 def parse_deadlock_detail(detail: str) -> list[Edge]:
     return [
         Edge(
@@ -65,13 +84,21 @@ def parse_deadlock_detail(detail: str) -> list[Edge]:
     ]
 
 
+def parse_wait_notice(message: str, context: str) -> WaitNotice | None:
+    found = _WAIT_NOTICE.match(message)
+    if not found:
+        return None
+    news, tag = found["news"].split()[0], parse_tag(found["tag"])
+    return WaitNotice(news, found["mode"], tag, parse_context(context), message)
+
+
 def parse_tag(text: str) -> Tag:
     for locktype, pattern in _TAGS.items():
         if match := pattern.match(text):
             parts = match.groupdict()
             relation = int(parts["relation"]) if "relation" in parts else None
             key = advisory_key(*map(int, parts["key"].split(","))) if "key" in parts else None
-            return Tag(locktype, relation, parts.get("ctid"), key)
+            return Tag(locktype, relation, parts.get("ctid"), key, parts.get("transaction"))
     return Tag("object")
 
 

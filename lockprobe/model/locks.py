@@ -9,6 +9,9 @@ TRANSACTION_END = "the end of the transaction"
 SAFE_SNAPSHOT = "a safe snapshot"
 UNIQUE_KEY = "a unique key"
 
+AUTO_INC = "AUTO-INC"
+"""The mode of InnoDB's one table lock that ends with its statement."""
+
 
 @dataclass(frozen=True)
 class IndexEntry:
@@ -44,6 +47,13 @@ class Keys:
 
 
 @dataclass(frozen=True)
+class Partition:
+    name: str
+    parent: str
+    """The topmost table that it is a part of."""
+
+
+@dataclass(frozen=True)
 class Lock:
     kind: LockKind
     table: str | None = None
@@ -61,10 +71,13 @@ class Lock:
     """Where the lock lies in its table or index, in whatever terms the engine has."""
     evidence: str = field(default="", compare=False)
     """The server's raw rows or text, for the scenario's own sessions only."""
+    partition: Partition | None = None
+    """`table` is the partition on PostgreSQL, and its parent on InnoDB."""
 
     @property
     def subject(self) -> tuple[str | None, ...]:
-        return (self.kind, self.table, self.index, self.name)
+        partition = self.partition.name if self.partition else None
+        return (self.kind, self.table, self.index, self.name, partition)
 
     def same_as(self, other: "Lock") -> bool:
         """Either sign will do: an UPDATE may move a row, and a random key differs in a replay."""

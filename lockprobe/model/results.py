@@ -41,7 +41,7 @@ class Server:
 class WaitEnd(StrEnum):
     RELEASED = "released"
     FAILED = "failed"
-    """The waiting statement ended with an error first."""
+    """The waiting statement gave up first, as a rule with an error."""
     NEVER = "never"
     """It was still waiting when the steps ran out."""
 
@@ -61,6 +61,12 @@ class Wait:
     """The blocker's step that let go: a COMMIT, say, or a statement that failed."""
     end_step: int | None = None
     """The last step that had been sent when the wait was seen to be over."""
+    prepared: bool = False
+    """The holder is a transaction that the blocker has prepared."""
+    taken_in: tuple[str, ...] = ()
+    """The trigger, foreign key or routine in which the blocker's step took it, or each that may."""
+    wanted_in: tuple[str, ...] = ()
+    """Likewise for the waiting step."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,14 @@ class Link:
 
     step: int
     wait: Wait
+
+
+@dataclass(frozen=True)
+class WideRead:
+    """A serializable step that counts as having read a whole table, whatever it returned."""
+
+    step: int
+    table: str
 
 
 @dataclass(frozen=True)
@@ -143,7 +157,12 @@ class StepResult:
     """In the order that they began. Several at once means several holders."""
     error: StepError | None = None
     cycle: tuple[Link, ...] = ()
-    """For a deadlock victim: the waits of the cycle, its own first, as far as they are known."""
+    """The waits of a deadlock, its own first, as far as they are known.
+
+    It is given for the victim or, if the server chose none, for the step that closed the cycle.
+    """
+    undetected: bool = False
+    """The server left that cycle standing."""
     conflicting_step: int | None = None
     """For a serialization failure or a duplicate key: another session's write that it needs."""
     reason: str | None = None
@@ -157,6 +176,17 @@ class StepResult:
     """From a replay; given in cells with a wait, or in all if asked for."""
     sent: int | None = None
     """Its place in the order of sending, from 1. A held step is sent after later ones."""
+    isolation: Isolation | None = None
+    """The level that it ran at, which its session's own SQL may have chosen. None if never sent."""
+    wide_reads: tuple[WideRead, ...] = ()
+    """For a serialization failure: the reads behind it, if no write would change their results."""
+    rows_left_out: int = 0
+    """Those of a very large result that are counted, but not in `rows`."""
+
+    @property
+    def row_count(self) -> int | None:
+        """The rows that it returned or, with no result set, those that it matched."""
+        return self.affected if self.rows is None else len(self.rows) + self.rows_left_out
 
 
 class Status(StrEnum):

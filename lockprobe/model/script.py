@@ -1,7 +1,7 @@
 """A scenario made ready for one cell: one engine's SQL, with one value for each param."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from lockprobe.model.names import Isolation
 from lockprobe.model.scenario import Location, Pause
@@ -74,6 +74,13 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Cancel:
+    """In a replay: ends the statement that this session is waiting in."""
+
+    session: str
+
+
+@dataclass(frozen=True)
 class SessionSettings:
     """Timeouts are in seconds. None leaves lockprobe's guard in place."""
 
@@ -92,6 +99,28 @@ class Script:
     @property
     def turns(self) -> tuple[Turn, ...]:
         return tuple(item for item in self.order if isinstance(item, Turn))
+
+    @property
+    def texts(self) -> Iterator[str]:
+        """The SQL of the setup's statements and of the steps."""
+        for item in self.setup:
+            if isinstance(item, Statement):
+                yield item.sql
+            elif isinstance(item, SqlFile):
+                yield from (statement.sql for statement in item.statements)
+        yield from (turn.text for turn in self.turns)
+
+    def with_setup_sql(self, change: Callable[[str], str]) -> "Script":
+        def changed(statement: Statement) -> Statement:
+            return replace(statement, sql=change(statement.sql))
+
+        setup: list[Statement | SqlFile | Fill] = []
+        for item in self.setup:
+            if isinstance(item, SqlFile):
+                setup.append(replace(item, statements=tuple(map(changed, item.statements))))
+            else:
+                setup.append(changed(item) if isinstance(item, Statement) else item)
+        return replace(self, setup=tuple(setup))
 
 
 @dataclass(frozen=True)

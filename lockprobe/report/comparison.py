@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from itertools import groupby
 
 from lockprobe.diagnosis.contents import content
+from lockprobe.diagnosis.levels import other_levels
 from lockprobe.diagnosis.wording import main_verb, plural
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult
@@ -42,6 +43,10 @@ def comparison(result: ScenarioResult) -> Table:
     if not rows:
         lines = [[absent(cell) or Entry("ok", Tone.GOOD) for cell in cells] for cells in sweeps]
         rows = _rows("every step", places, sweeps, lines)
+    for session in dict.fromkeys(step.session for step in result.scenario.steps):
+        if any(other_levels(cell, session) for cell in result.cells):
+            lines = [[absent(cell) or _level(cell, session) for cell in cells] for cells in sweeps]
+            rows += _rows(f"{session} runs at", places, sweeps, lines)
     return Table(["step", *places.swept], columns, rows)
 
 
@@ -67,7 +72,7 @@ def result_summary(result: StepResult) -> str:
         return ""
     if len(rows) == 1 and len(rows[0]) == 1 and len(literal(rows[0][0])) <= _LONGEST_VALUE:
         return f"= {literal(rows[0][0])}"
-    return plural(len(rows), "row")
+    return plural(len(rows) + result.rows_left_out, "row")
 
 
 def _rows(
@@ -83,6 +88,14 @@ def _rows(
         )
         for cells, line in zip(sweeps, lines, strict=True)
     ]
+
+
+def _level(cell: Cell, session: str) -> Entry:
+    levels = other_levels(cell, session)
+    if not levels:
+        return Entry(LEVEL_NAMES[cell.isolation][1], Tone.FAINT)
+    names = (LEVEL_NAMES[level][1 if len(levels) == 1 else 2] for level in levels)
+    return Entry(", ".join(names), Tone.WARNING)
 
 
 def _label(step: Step, cells: Sequence[Cell]) -> str:

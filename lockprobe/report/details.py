@@ -29,7 +29,9 @@ def cell_details(cell: Cell, places: Places) -> Iterator[Block]:
 
 def _facts(step: StepResult) -> Iterator[tuple[str, str]]:
     yield "sql", step.sql
-    count = len(step.rows) if step.rows is not None else step.affected
+    count = step.row_count
     yield "outcome", step.outcome if count is None else f"{step.outcome}, {plural(count, 'row')}"
+    if step.rows_left_out:
+        yield "shown", f"the first {plural(len(step.rows or ()), 'row')}"
     if step.plan:
         yield "plan", describe_plan(step.plan)

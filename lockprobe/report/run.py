@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from lockprobe.diagnosis.contents import content
 from lockprobe.diagnosis.failures import describe_condition
 from lockprobe.diagnosis.steps import Explanation, explain_step
-from lockprobe.diagnosis.wording import plural, sample_rows
+from lockprobe.diagnosis.wording import plural, returned_rows
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, RunResult, ScenarioResult, Status
 from lockprobe.report.blocks import Block, Finding, Heading, Paragraph, Tone, Verbatim
@@ -155,7 +155,7 @@ def _different_rows(result: ScenarioResult, places: Places) -> Iterator[Block]:
             samples = [(alike, alike[0].steps[step.number - 1]) for alike in by_content.values()]
             if len({result_summary(sample) for _, sample in samples}) < len(samples):
                 facts = [
-                    ("on", f"{places.cells(alike)}: {sample_rows(sample.rows or ())}")
+                    ("on", f"{places.cells(alike)}: {returned_rows(sample)}")
                     for alike, sample in samples
                 ]
                 yield Finding(f"Step {step.number}", f"{step.session} gets different rows.", facts)

@@ -5,22 +5,23 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from lockprobe.model.scenario import Pause
-from lockprobe.model.script import Saved, Turn
+from lockprobe.model.script import Cancel, Saved, Turn
+from lockprobe.runner.trace import Action
 
 
 class Director(Protocol):
-    def next(self, busy: Sequence[Turn]) -> Turn | Pause | None:
+    def next(self, busy: Sequence[Turn]) -> Action | None:
         """What to do now that all is settled, with these steps waiting. None ends the play."""
 
 
 class Agenda:
     """A blocked session's later steps are held, in order, while the other sessions go on."""
 
-    def __init__(self, order: Sequence[Turn | Pause]) -> None:
+    def __init__(self, order: Sequence[Action]) -> None:
         self._ahead = deque(order)
         self._held: list[Turn] = []
 
-    def next(self, busy: Sequence[Turn]) -> Turn | Pause | None:
+    def next(self, busy: Sequence[Turn]) -> Action | None:
         """A step to send, a pause to sit through, or None when all that remains is held."""
         unfinished = _Unfinished(busy)
         for turn in self._held:
@@ -33,6 +34,8 @@ class Agenda:
             if isinstance(item, Pause) and item.session in unfinished.sessions:
                 return item
             self._ahead.popleft()
+            if isinstance(item, Cancel) and item.session in unfinished.sessions:
+                return item
             if isinstance(item, Turn):
                 if not unfinished.hold_up(item):
                     return item

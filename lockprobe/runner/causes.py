@@ -1,31 +1,59 @@
 """Completes a trace: who blocked each step, on which keys, and which step took the lock."""
 
 from dataclasses import replace
+from functools import cache
 
+from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.results import WaitEnd
 from lockprobe.runner.blame import taking_step
+from lockprobe.runner.conflicts import conflicting_write, wide_reads
+from lockprobe.runner.play import Detail
 from lockprobe.runner.replays import Replays, shows
+from lockprobe.runner.side_effects import SideEffects
 from lockprobe.runner.trace import Attempt, Sighting
 from lockprobe.scenario.sql import READS_AND_WRITES, verb
 
-_MOST_SUSPECTS = 8
+_SHORTEST_TIMEOUT, _SURE_TO_BE_SEEN = 0.001, 0.5
+_CONFLICTS = (Outcome.SERIALIZATION, Outcome.DUPLICATE_KEY)
 _SERVER_LAYER = (LockKind.METADATA, LockKind.ADVISORY)
 
 
 def name_blockers(replays: Replays) -> None:
     """The part that can bear on an outcome or an expectation."""
+    may_hide_waits = replays.engine.dialect.may_give_up_quietly(replays.script)
     for attempt in replays.trace.attempts.values():
-        if not attempt.sightings and not attempt.unexplained:
-            if attempt.error_kind is Outcome.LOCK_TIMEOUT:
-                attempt.sightings = _failed(replays.probe(attempt, alone=False))
-            elif attempt.error_kind is Outcome.DEADLOCK:
+        if attempt.error_kind is Outcome.DEADLOCK:
+            if not attempt.sightings and not attempt.unexplained:
                 attempt.sightings = _failed(
                     replays.probe(attempt, alone=True) or _closing_wait(replays, attempt)
                 )
                 attempt.cycle = _cycle_through(attempt)
+        elif not (attempt.unexplained or any(each.settled for each in attempt.sightings)) and (
+            _gave_up_unseen(attempt) or (may_hide_waits and _had_time_to_wait(attempt))
+        ):
+            _find_brief_wait(replays, attempt)
         _drop_the_innocent(replays, attempt)
+
+
+def _gave_up_unseen(attempt: Attempt) -> bool:
+    if attempt.error_kind is Outcome.STATEMENT_TIMEOUT and not attempt.sightings:
+        # With no limit, a statement that is merely slow would run to its end.
+        return attempt.seconds < _SURE_TO_BE_SEEN
+    return attempt.gave_up and not attempt.cycle
+
+
+def _had_time_to_wait(attempt: Attempt) -> bool:
+    return attempt.seconds >= _SHORTEST_TIMEOUT and not attempt.sightings
+
+
+def _find_brief_wait(replays: Replays, attempt: Attempt) -> None:
+    """Even one that was glimpsed, since the replays that explain it need it to last."""
+    again = replays.probe(attempt, alone=False)
+    attempt.sightings = _failed(again) or attempt.sightings
+    if attempt.gave_up and not (attempt.sightings or attempt.error_kind):
+        attempt.unexplained = "It gave up on a lock whose holder is not known."
 
 
 def trace_locks(replays: Replays) -> None:
@@ -33,27 +61,33 @@ def trace_locks(replays: Replays) -> None:
     _find_keys(replays)
     for sighting in replays.trace.sightings():
         sighting.blocker_step = taking_step(replays, sighting)
+    _find_routes(replays)
     for attempt in replays.trace.attempts.values():
-        if attempt.error_kind in (Outcome.SERIALIZATION, Outcome.DUPLICATE_KEY):
-            attempt.conflicting_step = _conflicting_write(replays, attempt)
+        if attempt.error_kind is Outcome.SERIALIZATION:
+            attempt.wide_reads = wide_reads(replays, attempt)
+        if attempt.error_kind in _CONFLICTS and not attempt.wide_reads:
+            attempt.conflicting_step = conflicting_write(replays, attempt)
 
 
-def _conflicting_write(replays: Replays, failed: Attempt) -> int | None:
-    """The latest write of another session without which the step succeeds."""
-    lead_up = replays.trace.history[: failed.landed_mark]
-    writes = [
-        each.turn
-        for each in replays.trace.attempts.values()
-        if each.turn.session != failed.turn.session and each.mark <= len(lead_up)
-        if each.reply and each.reply.affected
-    ]
-    for write in reversed(writes[-_MOST_SUSPECTS:]):
-        again = replays.play([item for item in lead_up if item is not write]).attempts.get(
-            failed.turn.number
-        )
-        if again and again.reply and not again.reply.error:
-            return write.number
-    return None
+def _find_routes(replays: Replays) -> None:
+    engine, attempts = replays.engine.server.engine, replays.trace.attempts
+
+    @cache
+    def catalog() -> SideEffects:
+        query = replays.engine.dialect.side_effects()
+        return SideEffects(replays.read_catalog(query), engine)
+
+    def routes(number: int | None, lock: Lock) -> tuple[str, ...]:
+        table = lock.partition.parent if lock.partition else lock.table
+        if not (number and table):
+            return ()
+        phrase, table = Phrase(attempts[number].sql, engine), table.rpartition(".")[2].lower()
+        names = {table, (lock.table or "").lower()}
+        return catalog().routes(phrase, table) if names.isdisjoint(phrase.names) else ()
+
+    for sighting in replays.trace.sightings():
+        sighting.taken_in = routes(sighting.blocker_step, sighting.lock)
+        sighting.wanted_in = routes(sighting.waiter.number, sighting.lock)
 
 
 def _failed(sightings: list[Sighting]) -> list[Sighting]:
@@ -118,7 +152,7 @@ def _find_keys(replays: Replays) -> None:
         each for each in trace.sightings() if _lacks_keys(each) and each.history is trace.history
     ]
     if wanting:
-        again = replays.play(trace.history[: max(each.mark for each in wanting)], locate=True)
+        again = replays.play(trace.history[: max(each.mark for each in wanting)], Detail.KEYS)
         for sighting in wanting:
             _adopt(sighting, again.sightings())
 

@@ -1,12 +1,12 @@
 """Runs one cell, as often as asked, and explains each distinct way in which it ended."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from threading import Event
 
 from lockprobe.diagnosis.scans import full_scan_notes
-from lockprobe.diagnosis.slips import stray_commit_notes
+from lockprobe.diagnosis.slips import no_match_notes, stray_commit_notes
 from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.results import Condition, StepResult
 from lockprobe.model.script import Script
@@ -37,16 +37,22 @@ def run_cell(
 ) -> list[Ending]:
     """The most common ending comes first. Without `causes`, a wait names only its blocker."""
     player = Player(engine, script, stop)
+    traces = _alike((trace, 1) for trace in player.repeat(repeat))
+    # A replay of a cell that ran out of time could take as long again.
+    for trace in (trace for trace, _ in traces if not trace.timed_out):
+        name_blockers(Replays(player, trace))
+    # A brief wait that one run saw and another missed is now known to both.
+    return [_explain(player, trace, count, all_plans, causes) for trace, count in _alike(traces)]
+
+
+def _alike(traces: Iterable[tuple[Trace, int]]) -> list[tuple[Trace, int]]:
     first: dict[Hashable, Trace] = {}
     counts: Counter[Hashable] = Counter()
-    for trace in player.repeat(repeat):
+    for trace, count in traces:
         key = _fingerprint(trace)
         first.setdefault(key, trace)
-        counts[key] += 1
-    return [
-        _explain(player, first[key], count, all_plans, causes)
-        for key, count in counts.most_common()
-    ]
+        counts[key] += count
+    return [(first[key], count) for key, count in counts.most_common()]
 
 
 def _fingerprint(trace: Trace) -> Hashable:
@@ -54,7 +60,12 @@ def _fingerprint(trace: Trace) -> Hashable:
     return tuple(
         (
             number,
-            reply and (reply.error and reply.error.kind, reply.affected, len(reply.rows or ())),
+            reply
+            and (
+                reply.error and reply.error.kind,
+                reply.affected,
+                len(reply.rows or ()) + reply.rows_left_out,
+            ),
             frozenset((each.blocker, each.lock.kind) for each in attempt.sightings),
             bool(attempt.unexplained),
             reply and attempt.turn.rows_matter and reply.rows,
@@ -68,9 +79,6 @@ def _explain(player: Player, trace: Trace, count: int, all_plans: bool, causes: 
     engine, script = player.engine, player.script
     replays = Replays(player, trace)
     plans = {}
-    # A replay of a cell that ran out of time could take as long again.
-    if not trace.timed_out:
-        name_blockers(replays)
     if causes and not trace.timed_out:
         trace_locks(replays)
         waited = [trace.attempts[each.waiter.number] for each in trace.sightings()]
@@ -81,8 +89,9 @@ def _explain(player: Player, trace: Trace, count: int, all_plans: bool, causes: 
     notes = (
         *trace.notes,
         *(note for name, pins in script.sessions.items() for note in engine.notes_on(name, pins)),
-        *full_scan_notes(steps, script.sessions, engine.server.engine),
+        *full_scan_notes(steps, engine.server.engine),
         *stray_commit_notes(steps, engine.server.engine),
+        *no_match_notes(steps, engine.server.engine),
     )
     unfit = {name: state for name, state in trace.conditions.items() if state != Condition()}
     return Ending(steps, notes, unfit, count)

@@ -1,7 +1,9 @@
 """Follows each wait from when it is first seen to the step that ends it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from lockprobe.engines.cycles import on_cycles
 from lockprobe.engines.protocol import OUTSIDER, Block
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import Outcome
@@ -23,6 +25,12 @@ class Ledger:
         self._describe = describe
         self._open: list[Sighting] = []
         self._active: set[str] = set()
+        self._victims: set[str] = set()
+        self._fleeting: list[Block] = []
+
+    @property
+    def has_waits(self) -> bool:
+        return bool(self._open)
 
     def note_activity(self, session: str) -> None:
         self._active.add(session)
@@ -33,19 +41,31 @@ class Ledger:
         over = [each for each in self._open if each not in current]
         # A statement that was woken may let go of one lock on its way to waiting for the next.
         self._active |= {each.waiter.session for each in over}
-        for sighting in over:
+        for sighting in (*over, *self._record_fleeting()):
             self._close(sighting)
+        now = len(self._trace.history)
         for sighting in current:
             sighting.last_step = next(reversed(self._trace.attempts))
-        self._open = current
+            sighting.settled = range(sighting.settled.start or now, now + 1)
+        self._open, self._fleeting = current, []
         self._active.clear()
+        self._victims.clear()
 
     def keep(self, blocks: Sequence[Block]) -> None:
-        """Records waits that were seen but never settled, because a timeout came first."""
+        """Records waits that never settled, because the statement gave up first."""
         for block in _nearest(blocks):
-            self._open += [each for each in self._record(block) if each not in self._open]
+            attempt = self.latest[self._names[block.waiter]]
+            known = {each.blocker for each in self._open if each.waiter is attempt.turn}
+            if self._names.get(block.blocker or OUTSIDER) not in known:
+                self._open += [each for each in self._record(block) if each not in self._open]
+
+    def note_fleeting(self, blocks: Sequence[Block]) -> None:
+        """Waits of a statement that has ended, which were over before all came to rest."""
+        self._fleeting += blocks
 
     def record_deadlock(self, victim: Attempt, links: Sequence[Block]) -> None:
+        self._victims.add(victim.turn.session)
+        victim.gave_up = True
         if not links:
             victim.cycle = [each for each in self._open if each.waiter is victim.turn]
             victim.waited_on_by = self._leading_to(victim.turn.session)
@@ -53,6 +73,22 @@ class Ledger:
         cycle = [self._link(victim, link) for link in links]
         start = next(place for place, each in enumerate(cycle) if each.waiter is victim.turn)
         victim.cycle = cycle[start:] + cycle[:start]
+
+    def _record_fleeting(self) -> list[Sighting]:
+        blocks = []
+        for block in _nearest(self._fleeting):
+            named = {block.blocker} if block.blocker else block.suspects
+            # Only a session that has run since can have let go. If none has, it was an outsider.
+            suspects = frozenset(each for each in named if self._names[each] in self._active)
+            # The victim's cycle tells of a wait that needed only its rollback.
+            if any(self._names[each] in self._victims for each in suspects):
+                continue
+            if block.blocker or len(suspects) == 1:
+                blocks.append(replace(block, blocker=min(suspects or named), suspects=frozenset()))
+            elif suspects:
+                blocks.append(replace(block, suspects=suspects))
+        blocks = [each for each in blocks if not self.latest[self._names[each.waiter]].sightings]
+        return [each for block in _nearest(blocks) for each in self._record(block)]
 
     def _record(self, block: Block) -> list[Sighting]:
         attempt = self.latest[self._names[block.waiter]]
@@ -69,7 +105,9 @@ class Ledger:
                 sighting = self._sight(attempt, name, self._describe(block))
                 sighting.rivals, sighting.certain = frozenset(suspects) - {name}, not block.suspects
                 sighting.alone = False
+            if sighting not in attempt.sightings:
                 attempt.sightings.append(sighting)
+            sighting.prepared = bool(block.prepared)
             sighting.alone |= len(suspects) == 1
             found.append(sighting)
         return found
@@ -96,10 +134,10 @@ class Ledger:
             if each.waiter is attempt.turn and each.blocker == blocker and same_lock:
                 return each
         sighting = self._sight(attempt, blocker, link.lock)
-        self._open.append(sighting)
-        # A survivor that closed the cycle went on at once, so it does not count as blocked.
-        if attempt is victim:
+        # A survivor that needed only the victim's rollback does not count as blocked.
+        if attempt is victim or not (blocker == victim.turn.session or attempt.sightings):
             attempt.sightings.append(sighting)
+        self._open.append(sighting)
         return sighting
 
     def _leading_to(self, session: str) -> list[Sighting]:
@@ -122,16 +160,28 @@ class Ledger:
         # A statement may be freed from this wait, only to fail in its next.
         went_on = any(each.mark > sighting.mark for each in attempt.sightings)
         was_freed = went_on and sighting not in attempt.cycle and sighting.blocker in self._active
-        if attempt.error_kind in _GIVING_UP and not was_freed:
+        gave_up = attempt.gave_up or attempt.error_kind in _GIVING_UP
+        if gave_up and not was_freed:
             sighting.end = WaitEnd.FAILED
             return
         sighting.end = WaitEnd.RELEASED
         if sighting.blocker in self._active:
             sighting.released_by = self.latest[sighting.blocker].turn.number
+        elif sighting.prepared:
+            sighting.released_by = sighting.end_step
 
 
 def _nearest(blocks: Sequence[Block]) -> list[Block]:
-    """One block for each pair. Those ahead in the queue count only if no holder is in the way."""
+    """One block for each pair.
+
+    Those ahead in the queue count only if no holder is in the way, or if they are part of a cycle.
+    """
     held_up = {block.waiter for block in blocks if not block.lock.queued}
-    wanted = (block for block in blocks if not (block.lock.queued and block.waiter in held_up))
+    pairs = {(block.waiter, block.blocker) for block in blocks if not block.lock.queued}
+    queued = [each for each in on_cycles(blocks) if (each.waiter, each.blocker) not in pairs]
+    wanted = (
+        block
+        for block in blocks
+        if block in queued or not (block.lock.queued and block.waiter in held_up)
+    )
     return list({(block.waiter, block.blocker, block.suspects): block for block in wanted}.values())

@@ -1,10 +1,10 @@
 """Decides, on the server's word alone, when every statement in flight is truly stuck."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 from time import monotonic
 
+from lockprobe.engines.cycles import on_cycles
 from lockprobe.engines.protocol import OUTSIDER, Block
 from lockprobe.runner.stage import Stage
 
@@ -15,46 +15,52 @@ PATIENCE = 1.0
 
 class Lookout:
     def __init__(self, stage: Stage) -> None:
-        self.glimpse: list[Block] = []
-        """The latest waits that two looks agreed on, even if they could not last."""
+        self.glimpses: dict[int, list[Block]] = {}
+        """Each waiter's latest waits that two looks agreed on, even if they could not last."""
         self._stage = stage
         self._fingerprint: Hashable = None
         self._since = 0.0
-        self._settled: list[Block] | None = None
+        self._blocks: list[Block] | None = None
 
-    def look(self, sent: Hashable) -> list[Block] | None:
-        """The waits, or None if anything can still move. `sent` stands for the steps so far."""
+    def look(self, sent: Hashable, unseen: Collection[int] = ()) -> list[Block] | None:
+        """The waits, or None if anything can still move. `sent` stands for the steps so far.
+
+        A wait of an `unseen` session is worth a glimpse even while other statements still run.
+        """
         observer, sessions = self._stage.engine.observer, list(self._stage.sessions.values())
         flying = {self._stage.sessions[name].id for name in self._stage.flights}
         glance = observer.glance(sessions)
         if glance.fingerprint != self._fingerprint:
-            self._fingerprint, self._since, self._settled = glance.fingerprint, monotonic(), None
+            self._fingerprint, self._since, self._blocks = glance.fingerprint, monotonic(), None
         patience_is_out = monotonic() - self._since > PATIENCE
         # Any statement that still runs may free the others: a deadlock victim rolling back, say.
-        if not flying <= glance.waiting:
+        all_wait = flying <= glance.waiting
+        if not all_wait and glance.waiting.isdisjoint(set(unseen) - self.glimpses.keys()):
             return None
         # Until a waiter's deadlock check has passed, the next step could make it the victim.
         if not (glance.checked or patience_is_out):
             return None
-        blocks = self._settled or self._stage.known_blocks.get((sent, glance.shape))
+        blocks = self._blocks or self._stage.known_blocks.get((sent, glance.shape))
         blocks = blocks or [each for each in observer.blocks(sessions) if each.waiter in flying]
         # No view of the locks is a snapshot. The same picture twice, with no statement ending in
         # between, cannot be pieced together from different moments.
         if observer.glance(sessions).fingerprint != glance.fingerprint or self._stage.has_landed():
             return None
-        if {block.waiter for block in blocks} != flying:
-            return None
         ours = {session.id for session in sessions}
-        self.glimpse = [_inside(block, ours) for block in blocks]
-        # The server is about to break a cycle, and an outsider such as purge lets go unasked.
-        if _has_cycle(blocks) or any(block.blocker == OUTSIDER for block in self.glimpse):
+        blocks = [_inside(block, ours) for block in blocks]
+        waiters = {block.waiter for block in blocks}
+        self.glimpses |= {id: [each for each in blocks if each.waiter == id] for id in waiters}
+        # An outsider such as purge lets go unasked.
+        if waiters != flying or any(block.blocker == OUTSIDER for block in blocks):
+            return None
+        if (cycle := on_cycles(blocks)) and observer.will_break(cycle):
             return None
         if any(block.blind_spot for block in blocks) and not patience_is_out:
             return None
-        self._settled = self.glimpse
+        self._blocks = blocks
         if glance.shape:
-            self._stage.known_blocks[sent, glance.shape] = self._settled
-        return self._settled
+            self._stage.known_blocks[sent, glance.shape] = blocks
+        return blocks
 
 
 def _inside(block: Block, ours: set[int]) -> Block:
@@ -64,15 +70,3 @@ def _inside(block: Block, ours: set[int]) -> Block:
     if block.suspects & ours:
         return replace(block, suspects=block.suspects & ours)
     return Block(block.waiter, replace(block.lock, evidence=""), OUTSIDER)
-
-
-def _has_cycle(blocks: Sequence[Block]) -> bool:
-    graph: TopologicalSorter[int] = TopologicalSorter()
-    for block in blocks:
-        if block.blocker:
-            graph.add(block.waiter, block.blocker)
-    try:
-        graph.prepare()
-    except CycleError:
-        return True
-    return False

@@ -7,6 +7,7 @@ from lockprobe.engines.protocol import Reply
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.results import Link, Scan, StepError, StepResult, Wait
 from lockprobe.model.script import Guards, Script, SessionSettings, Turn
+from lockprobe.runner.standing import standing_cycles
 from lockprobe.runner.trace import Attempt, Sighting, Trace
 
 _RAISE_IT = "If it needs longer, raise --guard."
@@ -16,6 +17,7 @@ def step_results(
     script: Script, trace: Trace, guards: Guards, plans: Mapping[int, tuple[Scan, ...]]
 ) -> tuple[StepResult, ...]:
     places = {number: place for place, number in enumerate(trace.attempts, 1)}
+    standing = standing_cycles(trace)
     results = []
     for turn in script.turns:
         attempt = trace.attempts.get(turn.number)
@@ -26,6 +28,11 @@ def step_results(
         sightings = [each for each in attempt.sightings if each.certain]
         error = _error(attempt, reply)
         guard = _fired_guard(attempt, error, trace, script.sessions[turn.session], guards)
+        # Whom NOWAIT would have waited for is known from a replay.
+        waited = [
+            each for each in sightings if each.history is trace.history or not _is_nowait(error)
+        ]
+        cycle = attempt.cycle or standing.get(turn.number, [])
         results.append(
             StepResult(
                 number=turn.number,
@@ -34,10 +41,11 @@ def step_results(
                 where=turn.where,
                 name=turn.name,
                 outcome=Outcome.UNKNOWN if guard else _outcome(attempt, reply),
-                blocked=bool(sightings),
+                blocked=bool(waited),
                 waits=tuple(map(_wait, sightings)),
                 error=error,
-                cycle=tuple(Link(each.waiter.number, _wait(each)) for each in attempt.cycle),
+                cycle=tuple(Link(each.waiter.number, _wait(each)) for each in cycle),
+                undetected=bool(cycle and not attempt.cycle),
                 reason=" ".join(filter(None, (guard, attempt.unexplained))) or None,
                 conflicting_step=attempt.conflicting_step,
                 columns=reply.columns,
@@ -45,9 +53,16 @@ def step_results(
                 affected=reply.affected,
                 plan=plans.get(turn.number, ()),
                 sent=places[turn.number],
+                isolation=attempt.isolation,
+                wide_reads=tuple(attempt.wide_reads),
+                rows_left_out=reply.rows_left_out,
             )
         )
     return tuple(results)
+
+
+def _is_nowait(error: StepError | None) -> bool:
+    return bool(error and error.budget and error.budget.seconds == 0)
 
 
 def _error(attempt: Attempt, reply: Reply) -> StepError | None:
@@ -115,4 +130,7 @@ def _wait(sighting: Sighting) -> Wait:
         end=sighting.end,
         released_by=sighting.released_by,
         end_step=sighting.end_step,
+        prepared=sighting.prepared,
+        taken_in=sighting.taken_in,
+        wanted_in=sighting.wanted_in,
     )

@@ -5,15 +5,15 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from threading import Event
 
+from lockprobe.engines.inspection import rows_of
 from lockprobe.engines.protocol import AnyEngine
-from lockprobe.model.scenario import Pause
-from lockprobe.model.script import Script, Statement, Turn
-from lockprobe.model.values import Value
+from lockprobe.model.script import Script, Statement
+from lockprobe.model.values import Row, Value
 from lockprobe.runner.agenda import Agenda, Director
-from lockprobe.runner.play import Play
+from lockprobe.runner.play import Detail, Play
 from lockprobe.runner.setup import load, run_setup, setup_stage
 from lockprobe.runner.stage import Stage
-from lockprobe.runner.trace import Trace
+from lockprobe.runner.trace import Action, Trace
 
 
 @dataclass(frozen=True)
@@ -24,29 +24,37 @@ class Player:
 
     def play(
         self,
-        order: Sequence[Turn | Pause],
+        order: Sequence[Action],
         saved: Mapping[str, list[Value]] | None = None,
         *,
-        locate: bool = False,
+        detail: Detail = Detail.NONE,
     ) -> Trace:
         """`saved` stands in for the values of steps that `order` leaves out."""
-        return self.follow(lambda trace: Agenda(order), saved, locate=locate)
+        return self.follow(lambda trace: Agenda(order), saved, detail=detail)
 
     def follow(
         self,
         director: Callable[[Trace], Director],
         saved: Mapping[str, list[Value]] | None = None,
         *,
-        locate: bool = False,
+        detail: Detail = Detail.NONE,
     ) -> Trace:
         """Lets a director pick each step as the trace grows."""
         with self.engine.exclusive(self.script, self.stop):
             notes = run_setup(self.engine, self.script.setup, self.stop)
             trace = Trace(saved=dict(saved or {}), notes=notes)
             with self._stage() as stage:
-                Play(stage, trace, locate).run(director(trace))
+                Play(stage, trace, detail).run(director(trace))
                 trace.conditions = stage.conditions()
         return trace
+
+    def read_catalog(self, query: str) -> Sequence[Row]:
+        """As the setup leaves it."""
+        with self.engine.exclusive(self.script, self.stop):
+            run_setup(self.engine, self.script.setup, self.stop)
+            with closing(Stage(self.engine, self.stop)) as stage:
+                session = stage.sessions["catalog"] = self.engine.open_setup()
+                return rows_of(session.execute, query)
 
     def repeat(self, times: int) -> Iterator[Trace]:
         """Plays the script's own order, rewinding in between where that is as good as a setup."""
@@ -64,7 +72,7 @@ class Player:
             for _ in range(times):
                 load(backstage, [rewind])
                 trace = Trace()
-                Play(stage, trace, locate=False).run(Agenda(self.script.order))
+                Play(stage, trace, Detail.NONE).run(Agenda(self.script.order))
                 trace.conditions = stage.conditions(timeouts=False)
                 yield trace
                 # A cancel may yet hit the session's next statement.

@@ -3,29 +3,37 @@
 They run on a fresh database, so nothing that they do can change the result being explained.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import count
 
-from lockprobe.model.script import Turn
+from lockprobe.model.script import Cancel, Turn
+from lockprobe.model.values import Row
+from lockprobe.runner.play import Detail
 from lockprobe.runner.player import Player
 from lockprobe.runner.trace import Attempt, Order, Sighting, Trace
 from lockprobe.scenario.sql import words
+
+_NUMBERS = count(-1, -1)
 
 
 class Replays:
     def __init__(self, player: Player, trace: Trace) -> None:
         self.engine = player.engine
+        self.script = player.script
         self.trace = trace
-        self._player = player
-        self._numbers = count(-1, -1)
+        script = player.script.with_setup_sql(self.engine.dialect.obeying_guards)
+        self._player = replace(player, script=script)
 
-    def play(self, order: Order, *, locate: bool = False) -> Trace:
-        return self._player.play(order, self.trace.saved, locate=locate)
+    def play(self, order: Order, detail: Detail = Detail.NONE) -> Trace:
+        return self._player.play(order, self.trace.saved, detail=detail)
+
+    def read_catalog(self, query: str) -> Sequence[Row]:
+        return self._player.read_catalog(query)
 
     def extra(self, like: Turn, sql: str, session: str | None = None) -> Turn:
         """A step of lockprobe's own. Its negative number keeps it apart from the scenario's."""
-        return Turn(next(self._numbers), session or like.session, (sql,), like.where)
+        return Turn(next(_NUMBERS), session or like.session, (sql,), like.where)
 
     def isolating(self, sighting: Sighting, without: Collection[Turn] = ()) -> Trace:
         """Brings the wait about, then rolls back every other session that might be its cause."""
@@ -45,22 +53,24 @@ class Replays:
     def probe(self, attempt: Attempt, *, alone: bool) -> list[Sighting]:
         """Sends a step again in such a way that its wait lasts long enough to be seen.
 
-        NOWAIT and the scenario's timeouts are taken away. `alone` also leaves out the other
+        NOWAIT and the scenario's timeouts are taken away. `alone` also cancels the other
         statements that were waiting, so that no deadlock forms.
         """
         turn = attempt.turn
-        waiting = {
-            other.turn.number
-            for other in self.trace.attempts.values()
-            if alone and other.was_flying_at(attempt.mark)
-        }
-        order = [
-            item for item in self.trace.history[: attempt.mark - 1] if not _is_among(item, waiting)
-        ]
+        order = self.trace.history[: attempt.mark - 1]
+        # The last first, so that none is let through by the cancelling of one ahead of it.
+        order += (
+            Cancel(other.turn.session)
+            for other in reversed(self.trace.attempts.values())
+            if alone and other is not attempt and other.was_flying_at(attempt.mark)
+        )
         order.append(self.extra(turn, self.engine.dialect.set_guards(self.engine.guards)))
-        order.append(replace(turn, parts=(self._without_nowait(attempt.sql),)))
-        seen = self.play(order, locate=True).sightings()
-        return [each for each in seen if each.waiter.number == turn.number]
+        sql = self.engine.dialect.without_limits(self._without_nowait(attempt.sql))
+        order.append(replace(turn, parts=(sql,)))
+        trace = self.play(order, Detail.KEYS)
+        if again := trace.attempts.get(turn.number):
+            attempt.unexplained = again.unexplained
+        return [each for each in trace.sightings() if each.waiter.number == turn.number]
 
     def _without_nowait(self, sql: str) -> str:
         for word in reversed(words(sql, self.engine.server.engine)):

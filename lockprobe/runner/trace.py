@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from lockprobe.engines.protocol import Reply
+from lockprobe.engines.protocol import Reply, TableUse
 from lockprobe.model.locks import Lock
-from lockprobe.model.names import Outcome
-from lockprobe.model.results import Condition, WaitEnd
+from lockprobe.model.names import Isolation, Outcome
+from lockprobe.model.results import Condition, WaitEnd, WideRead
 from lockprobe.model.scenario import Pause
-from lockprobe.model.script import Turn
+from lockprobe.model.script import Cancel, Turn
 from lockprobe.model.values import Value
 
-Order = list[Turn | Pause]
+Action = Turn | Pause | Cancel
+Order = list[Action]
 
 
 @dataclass(eq=False)
@@ -24,12 +25,18 @@ class Sighting:
     mark: int
     """Playing `history[:mark]` brings this wait about."""
     last_step: int = 0
+    settled: range = range(0)
+    """The lengths of the history at which all had come to rest, with this wait in place."""
+    prepared: bool = False
+    """The holder is a transaction that the blocker has prepared."""
     rivals: frozenset[str] = frozenset()
     """Other sessions that the server could not tell from the blocker."""
     certain: bool = True
     alone: bool = True
     """At some moment it was the only session of the scenario that could be the blocker."""
     blocker_step: int | None = None
+    taken_in: tuple[str, ...] = ()
+    wanted_in: tuple[str, ...] = ()
     end: WaitEnd = WaitEnd.NEVER
     released_by: int | None = None
     end_step: int | None = None
@@ -58,11 +65,17 @@ class Attempt:
     landed_mark: int | None = None
     in_transaction: bool = True
     """Whether it left its session in a transaction."""
+    isolation: Isolation | None = None
+    gave_up: bool = False
+    """It stopped waiting without the lock, even if it went on to end with no error."""
     sightings: list[Sighting] = field(default_factory=list)
     cycle: list[Sighting] = field(default_factory=list)
     waited_on_by: list[Sighting] = field(default_factory=list)
     """For a deadlock victim whose cycle the server did not describe: the waits that led to it."""
     conflicting_step: int | None = None
+    wide_reads: list[WideRead] = field(default_factory=list)
+    tables: list[TableUse] | None = None
+    """What its transaction had locked by the time it ended, in a play that asks."""
     unexplained: str | None = None
     """It waited, and this is why nobody can be named."""
 

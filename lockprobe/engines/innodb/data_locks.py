@@ -16,7 +16,7 @@ from lockprobe.engines.innodb.status import evidence, read_status, wait_of, want
 from lockprobe.engines.protocol import OUTSIDER, Block, Glance, Record, Refused
 from lockprobe.logs.innodb_keys import show_lock_data
 from lockprobe.logs.innodb_status import Status
-from lockprobe.model.locks import Keys, Lock
+from lockprobe.model.locks import AUTO_INC, Keys, Lock, Partition
 from lockprobe.model.names import LockKind
 
 _LOCK_DATA_VALUE = re.compile(r"'(?:[^']|'')*'|[^, ]+")
@@ -28,6 +28,7 @@ class _Wait:
     wanted_id: str
     blocker: int
     held_id: str
+    held_by_trx: str
 
 
 class DataLocks:
@@ -52,12 +53,13 @@ class DataLocks:
             text = evidence(status.transactions, wait.waiter, wait.blocker)
             lock = replace(
                 wanted_lock(self._connection, waiter) if waiter else self._lock(wanted),
-                wanted_mode=wanted.mode,
-                held_mode=held.mode,
+                wanted_mode=wanted.mode.replace("AUTO_INC", AUTO_INC),
+                held_mode=held.mode.replace("AUTO_INC", AUTO_INC),
                 queued=held.status != "GRANTED",
                 evidence="\n".join([text, "data_locks:", *rows]).strip(),
             )
-            blocks.append(Block(wait.waiter, lock, wait.blocker))
+            prepared = wait.held_by_trx if wait.blocker == OUTSIDER else None
+            blocks.append(Block(wait.waiter, lock, wait.blocker, prepared=prepared))
         return blocks
 
     def _waits(self, sessions: Sequence[Client]) -> tuple[list[_Wait], Status]:
@@ -78,7 +80,9 @@ class DataLocks:
         )
         ours = {session.id for session in sessions}
         return [
-            _Wait(owner(pair.waiter), pair.wanted, owner(pair.blocker), pair.held)
+            _Wait(
+                owner(pair.waiter), pair.wanted, owner(pair.blocker), pair.held, str(pair.blocker)
+            )
             for pair in pairs
             if owner(pair.waiter) in ours
         ], status
@@ -98,7 +102,8 @@ class DataLocks:
         rows = self._connection.query(
             "SELECT ENGINE_LOCK_ID AS id, LOCK_TYPE AS type, LOCK_MODE AS mode,"
             " LOCK_STATUS AS status, OBJECT_SCHEMA AS schema_name, OBJECT_NAME AS table_name,"
-            " INDEX_NAME AS index_name, LOCK_DATA AS data FROM performance_schema.data_locks"
+            " COALESCE(SUBPARTITION_NAME, PARTITION_NAME) AS part, INDEX_NAME AS index_name,"
+            " LOCK_DATA AS data FROM performance_schema.data_locks"
             " WHERE ENGINE_LOCK_ID = %s AND ENGINE = 'INNODB'",
             [lock_id],
         )
@@ -106,13 +111,15 @@ class DataLocks:
 
     def _lock(self, wanted: Record) -> Lock:
         """For a waiter that the status text leaves out."""
+        partition = Partition(wanted.part, wanted.table_name) if wanted.part else None
+        lock = Lock(LockKind.TABLE, wanted.table_name, partition=partition)
         if wanted.type == "TABLE":
-            return Lock(LockKind.TABLE, wanted.table_name)
+            return lock
         kind = LockKind.GAP if "INSERT_INTENTION" in wanted.mode else LockKind.ROW
         page_and_heap_no = ":".join(wanted.id.split(":")[-3:-1])
         keys = self._keys(wanted)
-        return Lock(
-            kind, wanted.table_name, wanted.index_name, keys=keys, position=page_and_heap_no
+        return replace(
+            lock, kind=kind, index=wanted.index_name, keys=keys, position=page_and_heap_no
         )
 
     def _keys(self, wanted: Record) -> Keys | None:

@@ -1,5 +1,7 @@
 """The SQL that the runner adds on MySQL and MariaDB."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil
 
@@ -7,8 +9,12 @@ from lockprobe.engines.protocol import Reply
 from lockprobe.engines.queries import query_file
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import Scan
-from lockprobe.model.script import Fill, Guards
-from lockprobe.scenario.sql import keywords
+from lockprobe.model.script import Fill, Guards, Script
+from lockprobe.scenario.sql import keywords, words
+
+_PATIENCE = "@lockprobe_patience"
+_TIME_HINT = re.compile(r"\bMAX_EXECUTION_TIME\s*\(\s*\d+\s*\)", re.IGNORECASE)
+_STATEMENT_TIME = re.compile(r"\bmax_statement_time\s*=\s*(?=[\d.])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,32 @@ class InnodbDialect:
         ]
 
     def set_guards(self, guards: Guards) -> str:
-        return self.set_timeouts(guards.lock, guards.statement)
+        timeouts = self.set_timeouts(guards.lock, guards.statement)
+        return f"{timeouts}, {_PATIENCE} = {guards.lock}"
+
+    def without_limits(self, sql: str) -> str:
+        if self.engine is EngineName.MYSQL:
+            return _TIME_HINT.sub("", sql)
+        return _STATEMENT_TIME.sub(r"\g<0>0 * ", self.obeying_guards(sql))
+
+    def obeying_guards(self, definition: str) -> str:
+        """Only MariaDB's GET_LOCK can wait for less than a second. With 0 it does not wait."""
+        if self.engine is EngineName.MYSQL or "get_lock" not in definition.lower():
+            return definition
+        for start, end in reversed(list(_get_lock_timeouts(definition, self.engine))):
+            asked = definition[start:end]
+            obeying = f" COALESCE({_PATIENCE} * SIGN({asked}), {asked})"
+            definition = definition[:start] + obeying + definition[end:]
+        return definition
+
+    def may_give_up_quietly(self, script: Script) -> bool:
+        return any(self.obeying_guards(text) != text for text in script.texts)
+
+    def allow_idling(self) -> str:
+        """A session idles while the others take their turns."""
+        kinds = ("", "write_", "readonly_") if self.engine is EngineName.MARIADB else ()
+        limits = (f", idle_{kind}transaction_timeout = 0" for kind in kinds)
+        return f"SET SESSION wait_timeout = 86400{''.join(limits)}"
 
     def set_timeouts(self, lock: float, statement: float) -> str:
         if self.engine is EngineName.MARIADB:
@@ -41,6 +72,9 @@ class InnodbDialect:
 
     def dependencies(self) -> str:
         return query_file("innodb/dependencies")
+
+    def side_effects(self) -> str:
+        return query_file("innodb/side_effects")
 
     def explain(self, statement: str) -> str:
         # From MySQL 8.0.32 a setting, and in later versions its default, makes EXPLAIN a tree.
@@ -77,3 +111,19 @@ class InnodbDialect:
             unit *= 10
         total = " + ".join(terms)
         return f"SELECT {total} + 1 AS n FROM {', '.join(tables)} WHERE {total} < {rows}"
+
+
+def _get_lock_timeouts(sql: str, engine: EngineName) -> Iterator[tuple[int, int]]:
+    """Where the second argument of each GET_LOCK starts and ends, unless it is whole seconds."""
+    calls: list[tuple[bool, int]] = []
+    previous = ""
+    for word in words(sql, engine):
+        if word.text == "(":
+            calls.append((previous == "GET_LOCK", 0))
+        elif word.text == "," and calls:
+            calls[-1] = (calls[-1][0], word.end)
+        elif word.text == ")" and calls:
+            is_get_lock, start = calls.pop()
+            if is_get_lock and start and not sql[start : word.start].strip().isdecimal():
+                yield start, word.start
+        previous = word.text

@@ -10,6 +10,7 @@ from threading import Event
 from lockprobe.engines.innodb.baseline import Baseline
 from lockprobe.engines.innodb.connection import Connection, quoted
 from lockprobe.engines.innodb.dialect import InnodbDialect
+from lockprobe.engines.innodb.levels import TRACK_LEVELS
 from lockprobe.engines.innodb.observer import InnodbObserver
 from lockprobe.engines.innodb.scratch import Scratch, open_scratch
 from lockprobe.engines.innodb.session import InnodbSession
@@ -105,6 +106,7 @@ class InnodbEngine:
             settings.statement_timeout or self.guards.statement,
         )
         return self._session(
+            TRACK_LEVELS,
             f"SET SESSION TRANSACTION ISOLATION LEVEL {settings.isolation.sql}",
             timeouts,
             guard=None if settings.statement_timeout else self.guards.statement,
@@ -139,7 +141,7 @@ class InnodbEngine:
 
     def _session(self, *settings: str, guard: float | None) -> InnodbSession:
         session = InnodbSession(self.scratch.options, self.server.engine, guard, self.scratch.xa)
-        if error := session.configure(*settings):
+        if error := session.configure(self.dialect.allow_idling(), *settings):
             session.close()
             raise ServerError(f"cannot set up a session: {error.message}")
         return session

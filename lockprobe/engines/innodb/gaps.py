@@ -12,7 +12,7 @@ from lockprobe.model.values import Row, Value, literal
 # The types whose decoded value is, to SQL, exactly the stored one.
 _EXACT_TYPES = INTEGER_TYPES | {
     *("char", "varchar", "binary", "varbinary", "enum", "decimal", "double"),
-    *("date", "datetime", "timestamp", "time", "year"),
+    *("date", "datetime", "timestamp", "time", "year", "uuid", "inet4", "inet6"),
 }
 _ENTRIES_EACH_SIDE = 6
 

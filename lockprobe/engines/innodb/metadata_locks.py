@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from lockprobe.engines.innodb.client import Client
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.metadata_conflicts import stops
-from lockprobe.engines.protocol import OUTSIDER, Block, Glance, Record
+from lockprobe.engines.protocol import OUTSIDER, Block, Glance, Record, TableUse
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import EngineName, LockKind
 from lockprobe.model.values import literal
@@ -39,6 +39,15 @@ class MetadataLocks:
             block
             for waiter, state in states.items()
             for block in self._blocks_of(waiter, state, locks)
+        ]
+
+    def tables(self, session: Client) -> list[TableUse] | None:
+        if self._blind_spot:
+            return None
+        return [
+            TableUse(row.object_name, writes=row.lock_type != "SHARED_READ")
+            for row in self._locks([session])
+            if row.owner == session.id and row.object_type == "TABLE"
         ]
 
     def _locks(self, sessions: Sequence[Client]) -> list[Record]:

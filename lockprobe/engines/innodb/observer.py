@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.data_locks import DataLocks
+from lockprobe.engines.innodb.detection import DeadlockDetection
 from lockprobe.engines.innodb.gaps import IndexReader
 from lockprobe.engines.innodb.held_records import HeldRecords
 from lockprobe.engines.innodb.instruments import metadata_blind_spot, missing_table, require_status
@@ -20,7 +21,7 @@ from lockprobe.engines.innodb.status import (
 )
 from lockprobe.engines.innodb.status_locks import StatusLocks
 from lockprobe.engines.innodb.trx_locks import TrxLocks
-from lockprobe.engines.protocol import Block, Glance, Refused
+from lockprobe.engines.protocol import Block, Glance, PastWait, Refused, TableUse
 from lockprobe.logs.innodb_status import Deadlock
 from lockprobe.logs.innodb_transaction import InnodbLock
 from lockprobe.model.locks import Keys, Lock
@@ -33,6 +34,7 @@ class InnodbObserver:
         self._connection = connection
         self._engine = engine
         self._last_deadlock: Deadlock | None = None
+        self._detection = DeadlockDetection(connection, engine)
         blind_spot = metadata_blind_spot(connection)
         self.notes = [blind_spot] if blind_spot else []
         self._sources = (self._row_locks(), MetadataLocks(connection, engine, blind_spot))
@@ -47,7 +49,19 @@ class InnodbObserver:
         )
 
     def blocks(self, sessions: Sequence[InnodbSession]) -> list[Block]:
-        return [block for source in self._sources for block in source.blocks(sessions)]
+        rows, metadata = (source.blocks(sessions) for source in self._sources)
+        return [*(_with_preparer(block, sessions) for block in rows), *metadata]
+
+    def will_break(self, cycle: Sequence[Block]) -> bool:
+        return self._detection.will_break(cycle)
+
+    def past_waits(
+        self, session: InnodbSession, sessions: Sequence[InnodbSession], *, granted: bool
+    ) -> list[PastWait]:
+        return []  # A row wait lasts to be seen: its shortest timeout is a second.
+
+    def tables(self, session: InnodbSession) -> list[TableUse] | None:
+        return self._sources[1].tables(session)
 
     def deadlock(self, victim: InnodbSession, sessions: Sequence[InnodbSession]) -> list[Block]:
         deadlock = read_deadlock(self._connection, sessions)
@@ -101,3 +115,9 @@ class InnodbObserver:
         view = "INNODB_SYS_INDEXES" if self._engine is EngineName.MARIADB else "INNODB_INDEXES"
         query = f"SELECT 1 FROM information_schema.{view} WHERE SPACE = %s AND PAGE_NO = %s"
         return bool(self._connection.query(query, [wanted.space, wanted.page]))
+
+
+def _with_preparer(block: Block, sessions: Sequence[InnodbSession]) -> Block:
+    """MySQL parts a prepared XA transaction from its connection."""
+    owners = (each.id for each in sessions if block.prepared and each.has_run(block.prepared))
+    return replace(block, blocker=next(owners, block.blocker))

@@ -9,10 +9,13 @@ from typing import Any
 
 import pymysql
 from pymysql.constants import CLIENT, SERVER_STATUS
+from pymysql.cursors import SSCursor
 
 from lockprobe.engines.innodb.connection import code_and_message, connect
+from lockprobe.engines.innodb.levels import SESSION_TRACK, LevelTracker
 from lockprobe.engines.innodb.xa import XaLedger
 from lockprobe.engines.protocol import Reply
+from lockprobe.engines.rows import ResultSet
 from lockprobe.model.names import EngineName, Outcome
 from lockprobe.model.results import Budget, Condition, Rollback, StepError, TransactionState
 from lockprobe.model.script import Statement
@@ -30,6 +33,8 @@ _ERROR_KINDS = {
     **dict.fromkeys(("1022", "1062", "1586"), Outcome.DUPLICATE_KEY),
     **dict.fromkeys(("1216", "1217", "1451", "1452"), Outcome.FOREIGN_KEY),
 }
+# What MariaDB says however a wait for the AUTO-INC lock has failed.
+_NO_AUTO_INC = "1467"
 _LOCK_TIMEOUTS = ("innodb_lock_wait_timeout", "lock_wait_timeout")
 _STATEMENT_TIMEOUTS = {
     EngineName.MYSQL: ("max_execution_time", 1000),
@@ -42,6 +47,7 @@ _COMMITS_FIRST = re.compile(
     _COMMENTS + r"(?:ALTER|CREATE|DROP|RENAME|TRUNCATE|LOCK|FLUSH|ANALYZE|OPTIMIZE)\b", re.I | re.S
 )
 _LOCK_TABLES = re.compile(_COMMENTS + r"(?P<un>UN)?LOCK\s+TABLES?\b", re.I | re.S)
+_READS_A_TABLE = re.compile(r"\bFROM\b", re.I)
 # A false alarm from either of these only costs a query.
 _CHANGES_ROWS = re.compile(r"(?<!ON )\b(?:DELETE|UPDATE|REPLACE|CALL)\b", re.I)
 _UPSERTS = re.compile(r"DUPLICATE\s+KEY", re.I)
@@ -57,7 +63,7 @@ class InnodbSession:
         self._guard = guard
         self._xa = xa
         # FOUND_ROWS: an UPDATE counts the rows that it matched, as on PostgreSQL.
-        self._driver = connect(options, client_flag=CLIENT.FOUND_ROWS)
+        self._driver = connect(options, client_flag=CLIENT.FOUND_ROWS | SESSION_TRACK)
         self.id: int = self._driver.thread_id()  # type: ignore[no-untyped-call]
         self.statement = ""
         self.running = False
@@ -67,21 +73,27 @@ class InnodbSession:
         self.reaches_out = False
         self.cancelled = False
         self._first_limits: dict[str, float] = {}
+        self._levels = LevelTracker()
+        self.isolation = self._levels.level
 
     @property
     def in_transaction(self) -> bool:
         # With autocommit off, a SELECT opens a transaction that the driver does not hear of.
         return self._status_says_open() or not self._driver.get_autocommit()
 
+    def has_run(self, xa_transaction: str) -> bool:
+        """By InnoDB's id for it."""
+        return self._xa.sessions_by_trx.get(xa_transaction) == self.id
+
     def configure(self, *statements: str) -> StepError | None:
         """lockprobe's own settings, which do not count as the scenario's changes."""
         errors = [self._execute_one(sql).error for sql in statements]
         self._first_limits = self._limits()
+        self.isolation = self._levels.level
         return next(filter(None, errors), None)
 
     def execute(self, sql: str) -> Reply:
-        columns: tuple[str, ...] = ()
-        rows = affected = None
+        last, affected = Reply(), None
         for piece in split(sql, self._engine):
             if self.cancelled:
                 break
@@ -89,10 +101,10 @@ class InnodbSession:
             if reply.error:
                 return reply
             if reply.rows is not None:
-                columns, rows = reply.columns, reply.rows
+                last = reply
             if reply.affected is not None:
                 affected = reply.affected
-        return Reply(columns, rows, affected)
+        return replace(last, affected=affected)
 
     def load(self, statement: Statement) -> Reply:
         return self._xa.send(self.id, statement.sql, self._execute_one)
@@ -125,15 +137,18 @@ class InnodbSession:
         if locking := _LOCK_TABLES.match(sql):
             self.locks_tables = not locking["un"]
         was_open = self.in_transaction and not _COMMITS_FIRST.match(sql)
+        self.isolation = self._levels.level
         self.running, started = True, monotonic()
         try:
-            with self._driver.cursor() as cursor:
+            with self._driver.cursor(SSCursor) as cursor:
                 cursor.execute(sql)
-                reply = _read(cursor, sql)
+                reply = self._read(cursor, sql)
         except pymysql.Error as error:
-            return self._failed(*code_and_message(error), was_open=was_open)
+            return self._failed(*code_and_message(error), was_open=was_open, started=started)
         finally:
             self.running = False
+        if reply.rows is not None and not self.in_transaction and _READS_A_TABLE.search(sql):
+            self._levels.end_transaction()
         # A timeout makes SLEEP and GET_LOCK return early, with no error.
         is_timed = self._engine is EngineName.MARIADB or reply.rows is not None
         if self._guard and is_timed and monotonic() - started >= self._guard:
@@ -143,8 +158,29 @@ class InnodbSession:
                 return Reply(error=replace(cut_short, budget=budget))
         return reply
 
-    def _failed(self, code: str, message: str, *, was_open: bool) -> Reply:
+    def _read(self, cursor: SSCursor, sql: str) -> Reply:
+        is_write = not cursor.description and _WRITE.match(sql)
+        reply = Reply(affected=cursor.rowcount if is_write else None)
+        while True:  # A CALL may give several result sets.
+            if cursor.description:
+                rows = ResultSet(column[0] for column in cursor.description)
+                rows.extend(cursor.fetchall_unbuffered())
+                reply = rows.as_reply()
+            else:
+                self._read_ok_packet()
+            if not cursor.nextset():
+                return reply
+
+    def _read_ok_packet(self) -> None:
+        message: bytes = self._driver._result.message  # type: ignore[attr-defined]
+        self._levels.read(message, is_open=self._status_says_open())
+
+    def _failed(self, code: str, message: str, *, was_open: bool, started: float) -> Reply:
         kind, is_open = _ERROR_KINDS.get(code, Outcome.ERROR), self._is_truly_open()
+        if not is_open:
+            self._levels.end_transaction()
+        if code == _NO_AUTO_INC and monotonic() - started >= self._limits()[_LOCK_TIMEOUTS[0]]:
+            kind = Outcome.LOCK_TIMEOUT
         rolled_back = Rollback.TRANSACTION if was_open and not is_open else Rollback.STATEMENT
         error = StepError(kind, code, message, rolled_back, is_open)
         if kind is Outcome.STATEMENT_TIMEOUT:
@@ -167,6 +203,7 @@ class InnodbSession:
             self._driver.query("DO 0")
         except pymysql.Error:
             return False
+        self._read_ok_packet()
         return self._status_says_open()
 
     def _status_says_open(self) -> bool:
@@ -185,16 +222,3 @@ class InnodbSession:
                 return dict(zip(names, map(float, cursor.fetchall()[0]), strict=True))
         except pymysql.Error:
             return {}
-
-
-def _read(cursor: pymysql.cursors.Cursor, sql: str) -> Reply:
-    if not cursor.description:
-        return Reply(affected=cursor.rowcount if _WRITE.match(sql) else None)
-    reply = Reply()
-    while True:  # A CALL may give several result sets.
-        if cursor.description:
-            reply = Reply(
-                tuple(column[0] for column in cursor.description), tuple(cursor.fetchall())
-            )
-        if not cursor.nextset():
-            return reply

@@ -11,7 +11,7 @@ from lockprobe.engines.protocol import OUTSIDER, Block, Refused
 from lockprobe.logs.innodb_keys import show
 from lockprobe.logs.innodb_status import Deadlock, Status, parse_latest_deadlock, parse_status
 from lockprobe.logs.innodb_transaction import InnodbLock, Transaction
-from lockprobe.model.locks import Keys, Lock
+from lockprobe.model.locks import Keys, Lock, Partition
 from lockprobe.model.names import LockKind
 
 
@@ -32,8 +32,10 @@ def wait_of(status: Status, session_id: int) -> Transaction | None:
 def wanted_lock(connection: Connection, waiter: Transaction) -> Lock:
     wanted = waiter.waits_for
     assert wanted
+    partition = Partition(wanted.partition, wanted.table) if wanted.partition else None
+    lock = Lock(LockKind.TABLE, wanted.table, wanted_mode=wanted.mode, partition=partition)
     if wanted.index is None:
-        return Lock(LockKind.TABLE, wanted.table, wanted_mode=wanted.mode)
+        return lock
     if wanted.is_insert:
         # The records around a gap come and go. How far the statement has got tells its gaps apart.
         kind, position = LockKind.GAP, str(waiter.undo_entries)
@@ -41,9 +43,7 @@ def wanted_lock(connection: Connection, waiter: Transaction) -> Lock:
         heap_no = wanted.records[0].heap_no if wanted.records else ""
         kind, position = LockKind.ROW, f"{wanted.page}:{heap_no}"
     keys = _keys(connection, wanted)
-    return Lock(
-        kind, wanted.table, wanted.index, wanted_mode=wanted.mode, keys=keys, position=position
-    )
+    return replace(lock, kind=kind, index=wanted.index, keys=keys, position=position)
 
 
 def cycle_link(connection: Connection, waiter: Transaction, blocker: Transaction) -> Block:
@@ -51,7 +51,9 @@ def cycle_link(connection: Connection, waiter: Transaction, blocker: Transaction
     # MariaDB lists what the waiter ran into. MySQL lists what each transaction holds.
     trx_id = blocker.waits_for.trx_id if blocker.waits_for else blocker.id
     theirs = [lock for lock in waiter.conflicts if lock.trx_id == trx_id] or blocker.holds
-    held = next((lock for lock in theirs if not lock.waiting), None)
+    granted = [lock for lock in theirs if not lock.waiting]
+    stopping = (lock for lock in granted if waiter.waits_for and lock.stops(waiter.waits_for))
+    held = next(stopping, granted[0] if granted else None)
     lock = replace(
         wanted_lock(connection, waiter),
         held_mode=held.mode if held else None,

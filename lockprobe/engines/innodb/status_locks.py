@@ -11,7 +11,7 @@ from lockprobe.engines.innodb.trx_cache import LockTables, TrxCache
 from lockprobe.engines.protocol import OUTSIDER, Block, Glance, Record
 from lockprobe.logs.innodb_status import Status
 from lockprobe.logs.innodb_transaction import InnodbLock, Transaction
-from lockprobe.model.locks import Lock
+from lockprobe.model.locks import AUTO_INC, Lock
 from lockprobe.model.names import LockKind
 
 TRUNCATED = (
@@ -102,7 +102,7 @@ def _named(
             lock = replace(block.lock, held_mode=mode, queued=True)
             yield Block(block.waiter, lock, trx.trx_mysql_thread_id or OUTSIDER)
         if repeats > len(ahead) * twins:
-            lock = replace(block.lock, held_mode=None if askers else mode)
+            lock = replace(block.lock, held_mode=None if askers else _held_mode(block, mode))
             holders = [
                 trx.trx_mysql_thread_id or OUTSIDER for trx in owners if _has_lock(trx, block)
             ]
@@ -110,6 +110,12 @@ def _named(
             # A waiter with id 0 is itself among the owners, and a twin's rows may be for it alone.
             if found.blocker != OUTSIDER or twins == 1:
                 yield found
+
+
+def _held_mode(block: Block, listed: str | None) -> str | None:
+    """A transaction's locks on one table share an id, so the mode may be another's of them."""
+    is_harmless = block.lock.wanted_mode == AUTO_INC and listed in ("IS", "IX", "AUTO_INC")
+    return AUTO_INC if is_harmless else listed
 
 
 def _has_lock(trx: Record, block: Block) -> bool:

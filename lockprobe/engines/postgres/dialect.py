@@ -1,6 +1,7 @@
 """The SQL that the runner adds on PostgreSQL."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,14 @@ from psycopg.sql import quote
 from lockprobe.engines.protocol import Reply
 from lockprobe.engines.queries import query_file
 from lockprobe.model.results import Scan
-from lockprobe.model.script import Fill, Guards
+from lockprobe.model.script import Fill, Guards, Script
+
+_TIMEOUT = re.compile(r"\b(?:lock|statement)_timeout\b", re.IGNORECASE)
+# Every dump starts by setting both to 0.
+_SETS_A_LIMIT = re.compile(rf"{_TIMEOUT.pattern}(?! = 0$)", re.IGNORECASE)
+# Anyone may set it, it takes a time, and it means nothing to an ordinary session.
+_STAND_IN = "wal_sender_timeout"
+_HANDLER = re.compile(r"\bEXCEPTION\b.*\bWHEN\b", re.IGNORECASE | re.DOTALL)
 
 
 class PostgresDialect:
@@ -22,10 +30,30 @@ class PostgresDialect:
         ]
 
     def set_guards(self, guards: Guards) -> str:
-        return f"SET lock_timeout = '{guards.lock}s'; SET statement_timeout = '{guards.statement}s'"
+        return (
+            f"SET lock_timeout = '{guards.lock}s'; SET statement_timeout = '{guards.statement}s';\n"
+        ) + query_file("postgres/lift_timeouts").replace(":stand_in", _STAND_IN)
+
+    def without_limits(self, sql: str) -> str:
+        return _TIMEOUT.sub(_STAND_IN, sql)
+
+    def obeying_guards(self, definition: str) -> str:
+        return definition  # `set_guards` redefines it.
+
+    def may_give_up_quietly(self, script: Script) -> bool:
+        """The notice of a wait is lost if the timeout fires before the process has sent it."""
+        is_pinned = any(
+            each.lock_timeout or each.statement_timeout for each in script.sessions.values()
+        )
+        return any(map(_HANDLER.search, script.texts)) and (
+            is_pinned or any(map(_SETS_A_LIMIT.search, script.texts))
+        )
 
     def dependencies(self) -> str:
         return query_file("postgres/dependencies")
+
+    def side_effects(self) -> str:
+        return query_file("postgres/side_effects")
 
     def explain(self, statement: str) -> str:
         return f"EXPLAIN (FORMAT JSON) {statement}"

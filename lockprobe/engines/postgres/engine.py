@@ -29,10 +29,15 @@ _SLOW_CHECK = (
     "This account cannot set deadlock_timeout, so a deadlock takes that long to be found and its"
     " victim depends on timing. A superuser's URL makes it the session that closes the cycle."
 )
+# A session idles while the others take their turns. Each is given with the version that added it.
+_IDLE_LIMITS = {
+    "idle_in_transaction_session_timeout": 10,
+    "idle_session_timeout": 14,
+    "transaction_timeout": 17,
+}
 _SESSION_DEFAULTS = {
     "lock_timeout": "0",
     "statement_timeout": "0",
-    "idle_in_transaction_session_timeout": "0",
     "synchronous_commit": "off",  # Scratch data need not survive a crash.
 }
 
@@ -187,12 +192,16 @@ class PostgresEngine:
         self.observer = PostgresObserver(
             self._watcher, checks_promptly=self._scratch.checks_promptly
         )
+        major = self._keeper.driver.info.server_version // 10000
+        self._no_idle_limits = {name: "0" for name, since in _IDLE_LIMITS.items() if since <= major}
         for connection in (self._keeper, self._watcher):
+            connection.query(";".join(f"SET {name} = 0" for name in self._no_idle_limits))
             with suppress(Refused):  # The setting is new in PostgreSQL 12.
                 connection.query("SET plan_cache_mode = force_generic_plan; SET jit = off")
         self._clean = self._keeper.query(query_file("postgres/contents"))[0]
 
     def _session(self, settings: dict[str, str]) -> PostgresSession:
+        settings = self._no_idle_limits | settings
         for session in self._idle:
             if session.settings == settings:
                 self._idle.remove(session)

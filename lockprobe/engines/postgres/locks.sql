@@ -1,4 +1,6 @@
 -- Every lock that these sessions hold or want. Rows with the same tag are on the same thing.
+-- A prepared transaction has no process. Its rows come too, with its id.
+WITH locks AS (SELECT * FROM pg_locks WHERE mode <> 'SIReadLock')
 SELECT
     pid,
     locktype,
@@ -11,7 +13,11 @@ SELECT
     classid,
     objid,
     objsubid,
-    (locktype, database, relation, page, tuple, virtualxid, transactionid, classid, objid, objsubid)::text AS tag
-FROM pg_locks
-WHERE pid = ANY (%s::int[]) AND mode <> 'SIReadLock'
+    (locktype, database, relation, page, tuple, virtualxid, transactionid, classid, objid, objsubid)::text AS tag,
+    CASE WHEN pid IS NULL THEN ARRAY(
+        SELECT own.transactionid::text FROM locks AS own
+        WHERE own.virtualtransaction = locks.virtualtransaction AND own.transactionid IS NOT NULL
+    ) END AS prepared
+FROM locks
+WHERE pid = ANY (%s::int[]) OR pid IS NULL
 ORDER BY pid, granted, locktype, relation, mode

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
+from lockprobe.engines.cycles import on_cycles
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.postgres.session import PostgresSession
 from lockprobe.engines.postgres.tags import describe
-from lockprobe.engines.protocol import Block, Glance, Record
+from lockprobe.engines.protocol import OUTSIDER, Block, Glance, PastWait, Record, TableUse
 from lockprobe.engines.queries import query_file
 from lockprobe.logs.postgres_locks import MODES, conflict
 from lockprobe.logs.postgres_messages import (
     Tag,
+    WaitNotice,
     advisory_key,
     parse_context,
     parse_deadlock_detail,
+    parse_wait_notice,
 )
 from lockprobe.model.locks import SAFE_SNAPSHOT, Lock
 from lockprobe.model.names import LockKind
@@ -51,8 +55,35 @@ class PostgresObserver:
         return Glance(frozenset(state.pid for state in states), repr(states), checked, shape)
 
     def blocks(self, sessions: Sequence[PostgresSession]) -> list[Block]:
-        locks = self._connection.query(query_file("postgres/locks"), [_pids(sessions)])
-        return [block for waiter in self._last_glance for block in self._blocks_of(*waiter, locks)]
+        locks = self._locks(sessions)
+        return [
+            block
+            for waiter in self._last_glance
+            for block in self._blocks_of(*waiter, locks, sessions)
+        ]
+
+    def will_break(self, cycle: Sequence[Block]) -> bool:
+        return bool(on_cycles([each for each in cycle if each.lock.name != SAFE_SNAPSHOT]))
+
+    def past_waits(
+        self, session: PostgresSession, sessions: Sequence[PostgresSession], *, granted: bool
+    ) -> list[PastWait]:
+        notices = (parse_wait_notice(each.message, each.context) for each in session.notices)
+        found = []
+        for _, run in groupby(filter(None, notices), lambda each: each.subject):
+            first, *later = run
+            gave_up = not (later and later[-1].news == "acquired")
+            if gave_up or granted:
+                # If it never got the lock, or got it by jumping the queue, the rest is as it was.
+                is_unchanged = gave_up or first.news == "avoided"
+                rows = _in_the_way(first, self._locks(sessions), session) if is_unchanged else []
+                blocks = self._told_blocks(session, first, rows, sessions)
+                found += [PastWait(block, gave_up) for block in blocks]
+        return found
+
+    def tables(self, session: PostgresSession) -> list[TableUse]:
+        rows = self._connection.query(query_file("postgres/table_uses"), [session.id])
+        return [TableUse(*row) for row in rows]
 
     def deadlock(self, victim: PostgresSession, sessions: Sequence[PostgresSession]) -> list[Block]:
         report = victim.last_error
@@ -69,6 +100,29 @@ class PostgresObserver:
     def locate(self, block: Block, sessions: Sequence[PostgresSession]) -> Lock:
         return block.lock
 
+    def _locks(self, sessions: Sequence[PostgresSession]) -> list[Record]:
+        return self._connection.query(query_file("postgres/locks"), [_pids(sessions)])
+
+    def _told_blocks(
+        self,
+        session: PostgresSession,
+        notice: WaitNotice,
+        rows: list[Record],
+        sessions: Sequence[PostgresSession],
+    ) -> Iterator[Block]:
+        lock = describe(self._connection, notice.tag, notice.context)
+        # A row's mode is not that of the wait on its holder's transaction.
+        on_row = lock.kind is LockKind.ROW and notice.tag.locktype != "tuple"
+        lock = replace(lock, wanted_mode=None if on_row else notice.mode, evidence=notice.text)
+        for row in rows:
+            queued = notice.tag.locktype == "tuple" or not row.granted
+            held = replace(lock, held_mode=None if on_row else row.mode, queued=queued)
+            yield _held_by(Block(session.id, held), row, sessions)
+        if not rows:
+            yield Block(
+                session.id, lock, suspects=frozenset(each.id for each in sessions) - {session.id}
+            )
+
     def _waiting(self, sessions: Sequence[PostgresSession]) -> list[tuple[PostgresSession, Record]]:
         by_pid = {session.id: session for session in sessions}
         running = _pids([session for session in sessions if session.is_running])
@@ -76,7 +130,11 @@ class PostgresObserver:
         return [(by_pid[state.pid], state) for state in states]
 
     def _blocks_of(
-        self, session: PostgresSession, state: Record, locks: list[Record]
+        self,
+        session: PostgresSession,
+        state: Record,
+        locks: list[Record],
+        sessions: Sequence[PostgresSession],
     ) -> Iterator[Block]:
         if state.pinned:
             yield Block(session.id, Lock(LockKind.TABLE), blind_spot=BUFFER_PIN)
@@ -93,12 +151,17 @@ class PostgresObserver:
         context = parse_context(_notice_context(session, state) or "")
         lock = describe(self._connection, tag_of(subject), context)
         for blocker in dict.fromkeys(state.blockers):
-            theirs = [row for row in locks if row.pid == blocker and row.tag == wanted.tag]
+            # The server calls any prepared transaction 0.
+            theirs = [row for row in locks if (row.pid or 0) == blocker and row.tag == wanted.tag]
             described = replace(
                 with_modes(lock, wanted, subject, theirs),
                 evidence=_evidence([row for row in locks if row.pid in (session.id, blocker)]),
             )
-            yield Block(session.id, described, blocker)
+            if blocker:
+                yield Block(session.id, described, blocker)
+                continue
+            holders = [row for row in theirs if conflict(wanted.mode, row.mode)]
+            yield from (_held_by(Block(session.id, described), row, sessions) for row in holders)
 
 
 def subject_of(wanted: Record, own: list[Record]) -> Record:
@@ -122,6 +185,26 @@ def with_modes(lock: Lock, wanted: Record, subject: Record, theirs: list[Record]
         held_mode=modes[-1] if modes and not on_row else None,
         queued=wanted.locktype == "tuple" or (bool(theirs) and not held),
     )
+
+
+def _in_the_way(notice: WaitNotice, locks: list[Record], waiter: PostgresSession) -> list[Record]:
+    """The holders, or else those in the queue."""
+    rows = [
+        row
+        for row in locks
+        if row.pid != waiter.id and conflict(notice.mode, row.mode)
+        if tag_of(row) == notice.tag and row.transaction == notice.tag.transaction
+        if notice.tag.locktype != "object"
+    ]
+    return [row for row in rows if row.granted] or rows
+
+
+def _held_by(block: Block, row: Record, sessions: Sequence[PostgresSession]) -> Block:
+    if row.pid:
+        return replace(block, blocker=row.pid)
+    owners = ((each.id, id) for each in sessions for id in each.prepared if id in row.prepared)
+    blocker, prepared = next(owners, (OUTSIDER, None))
+    return replace(block, blocker=blocker, prepared=prepared)
 
 
 def _pids(sessions: Sequence[PostgresSession]) -> str:

@@ -4,6 +4,15 @@ SELECT
     CASE WHEN pg_table_is_visible(tab.oid) THEN '' ELSE tab.relnamespace::regnamespace || '.' END
         || tab.relname AS table_name,
     CASE WHEN rel.oid <> tab.oid THEN rel.relname::text END AS index_name,
+    tab.relname::text AS bare_name,
+    (
+        WITH RECURSIVE ancestors (oid, height) AS (
+            SELECT inhparent, 1 FROM pg_inherits WHERE inhrelid = tab.oid AND tab.relispartition
+            UNION ALL
+            SELECT inhparent, height + 1 FROM pg_inherits JOIN ancestors ON inhrelid = ancestors.oid
+        )
+        SELECT relname::text FROM ancestors JOIN pg_class USING (oid) ORDER BY height DESC LIMIT 1
+    ) AS parent,
     ARRAY(
         SELECT attname::text
         FROM pg_index AS pk, unnest(pk.indkey::int2[]) WITH ORDINALITY AS part (attnum, place), pg_attribute AS col

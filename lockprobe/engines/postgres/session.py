@@ -14,13 +14,16 @@ from psycopg.pq import TransactionStatus
 from psycopg.sql import quote
 from psycopg.types.string import TextLoader
 
+from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.engines.postgres.connection import connect, message_of
+from lockprobe.engines.postgres.exchange import NO_COPY_DATA, exchange
 from lockprobe.engines.protocol import Reply
 from lockprobe.model.durations import parse_seconds
-from lockprobe.model.names import Outcome
+from lockprobe.model.names import EngineName, Isolation, Outcome
 from lockprobe.model.results import Budget, Condition, Rollback, StepError, TransactionState
 from lockprobe.model.script import Statement
 from lockprobe.model.values import Value
+from lockprobe.scenario.sql import split
 
 _ERROR_KINDS = {
     "40P01": Outcome.DEADLOCK,
@@ -38,8 +41,11 @@ _OPEN: dict[int, TransactionState] = {
     TransactionStatus.INTRANS: TransactionState.OPEN,
     TransactionStatus.INERROR: TransactionState.FAILED,
 }
+_CAN_ANSWER = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 _SAVEPOINT = re.compile(r"(?:^|;)\s*(savepoint|release)\b")
-_WRITES = ("INSERT", "UPDATE", "DELETE", "MERGE")
+_LEVEL = re.compile(r"read\s+(?:un)?committed|repeatable\s+read|serializable", re.IGNORECASE)
+_CHOOSES_LEVEL = r"(BEGIN|START|SET (LOCAL |SESSION )?TRANSACTION(_ISOLATION)?) "
+_STILL_WAITING = re.compile("still waiting|avoided deadlock")
 _SILENCES_NOTICES = re.compile("client_min_messages|deadlock_timeout|log_lock_waits|lc_messages")
 
 
@@ -57,14 +63,19 @@ class PostgresSession:
         self._driver = connect(options, settings, prepare_threshold=None, context=_adapters())
         self._driver.add_notice_handler(self._on_notice)
         self.id = self._driver.info.backend_pid
-        self.still_waiting: Report | None = None
+        self.notices: list[Report] = []
+        """On the waits of its latest statement."""
         self.has_news = Event()
-        """Set when `still_waiting` changes, and when the statement ends."""
+        """Set when a notice comes, and when the statement ends."""
+        self.prepared: set[str] = set()
+        """The ids of the transactions that it has prepared."""
         self.last_error: Report | None = None
         self.gets_notices = True
         self._sets_timeouts = False
         self._savepoints = 0
         self._first_limits = self._shown(_TIMEOUTS)
+        self.isolation = Isolation.READ_COMMITTED
+        self.isolation = self._first_level = self._level = self._shown_level()
 
     @property
     def in_transaction(self) -> bool:
@@ -73,6 +84,11 @@ class PostgresSession:
     @property
     def is_running(self) -> bool:
         return self._driver.pgconn.transaction_status == TransactionStatus.ACTIVE
+
+    @property
+    def still_waiting(self) -> Report | None:
+        latest = self.notices[-1:]
+        return next((each for each in latest if _STILL_WAITING.search(each.message)), None)
 
     def execute(self, sql: str) -> Reply:
         lowered = sql.lower()
@@ -85,22 +101,27 @@ class PostgresSession:
         was_open = self.in_transaction
         self._savepoints = self._savepoints * was_open + _savepoints_added(lowered)
         self.gets_notices &= not _SILENCES_NOTICES.search(lowered)
-        self.still_waiting = None
+        self.isolation = ("isolation" in lowered and _chosen_level(sql)) or self._level
+        self.notices, self.last_error = [], None
         self.has_news.clear()
-        try:
-            return _read(self._driver.execute(sql.encode()))
-        except psycopg.Error as error:
-            failure = self._failure(error)
-            return Reply(
-                error=replace(
-                    failure,
-                    rolled_back=self._rolled_back(was_open),
-                    transaction_open=self.in_transaction,
-                    budget=_budget(failure.kind, error, limits),
-                )
+        done = exchange(self._driver, sql)
+        self.has_news.set()
+        self._level = self._shown_level()
+        if self.in_transaction:
+            self.isolation = self._level
+        elif b"PREPARE TRANSACTION" in done.tags:
+            self._note_prepared()
+        if done.error is None:
+            return done.reply
+        failure = self._failure(done.error)
+        return Reply(
+            error=replace(
+                failure,
+                rolled_back=self._rolled_back(was_open),
+                transaction_open=self.in_transaction,
+                budget=_budget(failure.kind, done.error, limits),
             )
-        finally:
-            self.has_news.set()
+        )
 
     def load(self, statement: Statement) -> Reply:
         sql = statement.sql.encode(errors="surrogateescape")
@@ -128,6 +149,8 @@ class PostgresSession:
     def reset(self) -> bool:
         """Lets go of every lock and setting. Returns whether the connection is fit to reuse."""
         self.gets_notices, self._sets_timeouts = True, False
+        self.isolation = self._level = self._first_level
+        self.prepared = set()
         # Twice: a cancel that came too late for its statement may hit the first try.
         for _ in range(2):
             with suppress(psycopg.Error):
@@ -145,7 +168,10 @@ class PostgresSession:
             self.close()  # Stuck in a COPY that has no data to go with it.
         code = error.sqlstate or ""
         self.last_error = Report(error.diag.message_detail or "", error.diag.context or "")
-        return StepError(_ERROR_KINDS.get(code, Outcome.ERROR), code, message_of(error))
+        message = message_of(error)
+        # A COPY that its client ends has the code of a timeout.
+        kind = Outcome.ERROR if NO_COPY_DATA in message else _ERROR_KINDS.get(code, Outcome.ERROR)
+        return StepError(kind, code, message)
 
     def _rolled_back(self, was_open: bool) -> Rollback:
         if self.in_transaction and self._savepoints > 0:
@@ -163,11 +189,26 @@ class PostgresSession:
         except psycopg.Error:
             return {}
 
+    def _shown_level(self) -> Isolation:
+        """That of the open transaction, or else of the next. A failed one cannot be asked."""
+        shown = None
+        if self._driver.pgconn.transaction_status in _CAN_ANSWER:
+            with suppress(psycopg.Error):
+                result = self._driver.pgconn.exec_(b"SHOW transaction_isolation")
+                shown = result.get_value(0, 0) if result.ntuples else None
+        return Isolation.parse(shown.decode()) if shown else self.isolation
+
+    def _note_prepared(self) -> None:
+        with suppress(psycopg.Error):
+            newest = self._driver.execute(
+                "SELECT transaction::text FROM pg_prepared_xacts"
+                " WHERE database = current_database() ORDER BY prepared DESC LIMIT 1"
+            )
+            self.prepared |= {transaction for (transaction,) in newest}
+
     def _on_notice(self, notice: psycopg.errors.Diagnostic) -> None:
         if notice.source_function == "ProcSleep":
-            message = notice.message_primary or ""
-            waiting = "still waiting" in message or "avoided deadlock" in message
-            self.still_waiting = Report(message, notice.context or "") if waiting else None
+            self.notices.append(Report(notice.message_primary or "", notice.context or ""))
             self.has_news.set()
 
 
@@ -185,17 +226,15 @@ def _savepoints_added(sql: str) -> int:
     return sum(1 if word == "savepoint" else -1 for word in _SAVEPOINT.findall(sql))
 
 
-def _read(cursor: psycopg.Cursor[Any]) -> Reply:
-    columns: tuple[str, ...] = ()
-    rows = affected = None
-    while True:
-        if cursor.description is not None:
-            columns = tuple(column.name for column in cursor.description)
-            rows = tuple(cursor.fetchall())
-        if (cursor.statusmessage or "").startswith(_WRITES):
-            affected = cursor.rowcount
-        if not cursor.nextset():
-            return Reply(columns, rows, affected)
+def _chosen_level(sql: str) -> Isolation | None:
+    """For a transaction that waits or ends within its step, when the server cannot be asked."""
+    for piece in reversed(split(sql, EngineName.POSTGRES)):
+        phrase = Phrase(piece.sql, EngineName.POSTGRES)
+        if phrase.starts(_CHOOSES_LEVEL) and (
+            found := _LEVEL.search(" ".join(map(phrase.spelling, phrase.words)))
+        ):
+            return Isolation.parse(found[0])
+    return None
 
 
 @cache

@@ -1,6 +1,7 @@
 """Turns what PostgreSQL says a lock is on into a kind, a table and a key."""
 
 import json
+from dataclasses import replace
 
 from psycopg.sql import SQL, Identifier, Literal
 
@@ -8,7 +9,7 @@ from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.protocol import Record, Refused
 from lockprobe.engines.queries import query_file
 from lockprobe.logs.postgres_messages import Tag, TupleContext
-from lockprobe.model.locks import TRANSACTION_END, UNIQUE_KEY, Keys, Lock
+from lockprobe.model.locks import TRANSACTION_END, UNIQUE_KEY, Keys, Lock, Partition
 from lockprobe.model.names import LockKind
 from lockprobe.model.values import literal
 
@@ -24,7 +25,7 @@ def describe(connection: Connection, tag: Tag, context: TupleContext | None) -> 
     if tag.locktype == "tuple" and tag.ctid:
         return _row(connection, relation, tag.ctid)
     if relation:
-        return Lock(LockKind.TABLE, relation.table_name, relation.index_name)
+        return _on(relation, LockKind.TABLE)
     return (
         Lock(LockKind.TABLE) if tag.relation else Lock(LockKind.METADATA, name="a catalog object")
     )
@@ -34,13 +35,18 @@ def describe_from_catalog(connection: Connection, tag: Tag) -> Lock:
     """Reads no table of the user's, so a row is known only by its place."""
     if tag.locktype == "tuple" and tag.ctid:
         relation = _relation(connection, oid=tag.relation)
-        table = relation.table_name if relation else None
-        return Lock(LockKind.ROW, table, keys=by_place(tag.ctid), position=tag.ctid)
+        row = _on(relation, LockKind.ROW) if relation else Lock(LockKind.ROW)
+        return replace(row, keys=by_place(tag.ctid), position=tag.ctid)
     return describe(connection, tag, None)
 
 
 def by_place(ctid: str) -> Keys:
     return Keys(("ctid",), (literal(ctid),))
+
+
+def _on(relation: Record, kind: LockKind) -> Lock:
+    partition = Partition(relation.bare_name, relation.parent) if relation.parent else None
+    return Lock(kind, relation.table_name, relation.index_name, partition=partition)
 
 
 def _transaction_wait(connection: Connection, context: TupleContext | None) -> Lock:
@@ -49,7 +55,7 @@ def _transaction_wait(connection: Connection, context: TupleContext | None) -> L
     if not (context and relation):
         return Lock(LockKind.TRANSACTION)
     if context.is_key_check:
-        return Lock(LockKind.TRANSACTION, relation.table_name, relation.index_name, UNIQUE_KEY)
+        return replace(_on(relation, LockKind.TRANSACTION), name=UNIQUE_KEY)
     return _row(connection, relation, context.ctid)
 
 
@@ -57,7 +63,7 @@ def _row(connection: Connection, relation: Record | None, ctid: str) -> Lock:
     if relation is None:
         return Lock(LockKind.ROW, position=ctid)
     keys = _primary_key(connection, relation, ctid) or by_place(ctid)
-    return Lock(LockKind.ROW, relation.table_name, keys=keys, position=ctid)
+    return replace(_on(relation, LockKind.ROW), keys=keys, position=ctid)
 
 
 def _primary_key(connection: Connection, relation: Record, ctid: str) -> Keys | None:

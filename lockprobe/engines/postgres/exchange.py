@@ -1,0 +1,85 @@
+"""Sends a step's SQL as one message, and reads its results as they come.
+
+A cursor would hold every row at once, and gives up on a COPY.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import psycopg
+from psycopg.abc import PQGen
+from psycopg.adapt import Transformer
+from psycopg.errors import error_from_result
+from psycopg.generators import fetch, send
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGconn, PGresult
+from psycopg.waiting import Wait
+
+from lockprobe.engines.protocol import Reply
+from lockprobe.engines.rows import ResultSet
+
+NO_COPY_DATA = "a step has no rows to send. Use INSERT, or COPY in a setup file"
+_CHUNK = 100
+_WRITES = (b"INSERT", b"UPDATE", b"DELETE", b"MERGE")
+
+
+@dataclass
+class Exchange:
+    reply: Reply = field(default_factory=Reply)
+    """The last result set, and the count of the last write."""
+    error: psycopg.Error | None = None
+    tags: list[bytes] = field(default_factory=list)
+    """The server's word for each statement that it completed."""
+
+
+def exchange(driver: psycopg.Connection[Any], sql: str) -> Exchange:
+    done = Exchange()
+    try:
+        driver.pgconn.send_query(sql.encode())
+        driver.pgconn.set_chunked_rows_mode(_CHUNK)
+        driver.wait(_read(driver, done))
+    except psycopg.Error as error:
+        # A server that ends the connection says why first.
+        done.error = done.error or error
+    return done
+
+
+def _read(driver: psycopg.Connection[Any], done: Exchange) -> PQGen[None]:
+    pgconn, loader = driver.pgconn, Transformer(driver)
+    rows: ResultSet | None = None
+    yield from send(pgconn)
+    while result := (yield from fetch(pgconn)):
+        match result.status:
+            case ExecStatus.TUPLES_CHUNK | ExecStatus.TUPLES_OK:
+                rows = rows or ResultSet(_columns(result))
+                loader.set_pgresult(result)
+                rows.extend(loader.load_rows(0, result.ntuples, tuple))
+            case ExecStatus.COPY_OUT:
+                rows = yield from _copied_lines(pgconn)
+            case ExecStatus.COPY_IN:
+                pgconn.put_copy_end(NO_COPY_DATA.encode())
+                yield from send(pgconn)
+            case ExecStatus.FATAL_ERROR:
+                done.error = done.error or error_from_result(result)
+        if rows and result.status != ExecStatus.TUPLES_CHUNK:
+            done.reply, rows = replace(rows.as_reply(), affected=done.reply.affected), None
+        if tag := result.command_status:
+            done.tags.append(tag)
+            if tag.startswith(_WRITES):
+                done.reply = replace(done.reply, affected=result.command_tuples)
+
+
+def _columns(result: PGresult) -> list[str]:
+    return [(result.fname(at) or b"").decode(errors="replace") for at in range(result.nfields)]
+
+
+def _copied_lines(pgconn: PGconn) -> PQGen[ResultSet]:
+    lines = ResultSet(["line"])
+    while True:
+        size, data = pgconn.get_copy_data(1)
+        if size < 0:
+            return lines
+        if size:
+            lines.extend([(bytes(data).decode(errors="replace").removesuffix("\n"),)])
+        elif (yield Wait.R):
+            pgconn.consume_input()

@@ -1,0 +1,89 @@
+"""What a step gives back, when that is very much, nothing, or a COPY."""
+
+import pytest
+
+from lockprobe import api
+from lockprobe.engines import rows
+from lockprobe.model.errors import ExitCode
+from tests.support import ACCOUNTS, Lab, causes, outcomes
+
+MANY = """
+setup:
+  - CREATE TABLE t (id INT PRIMARY KEY)
+  - fill: {table: t, rows: 1050, columns: {id: n}}
+steps:
+  - a: SELECT id, repeat('x', 92) FROM t ORDER BY id
+"""
+
+
+@pytest.mark.parametrize(("limit", "size"), [("MOST_ROWS", 250), ("MOST_CHARACTERS", 25_000)])
+def test_a_large_result_is_counted_and_its_start_kept(lab, monkeypatch, limit, size):
+    monkeypatch.setattr(rows, limit, size)
+    step = lab.steps(MANY)[1]
+    assert [row[0] for row in step.rows] == list(range(1, 251))
+    assert (step.rows_left_out, step.row_count) == (800, 1050)
+
+
+@pytest.mark.parametrize("use", ["save: ids", "rows: [[1, x]]"])
+def test_a_part_of_a_result_is_never_saved_or_judged(lab, monkeypatch, use):
+    monkeypatch.setattr(rows, "MOST_ROWS", 1)
+    cell = lab.cell(f"{MANY}    {use}")
+    assert cell.exit_code is ExitCode.BAD_INPUT
+    assert "step 1 returns 1,050 rows" in cell.reason
+
+
+@pytest.mark.on("postgres")
+def test_copy(lab):
+    steps = lab.steps(
+        ACCOUNTS
+        + """
+steps:
+  - holder: BEGIN; UPDATE accounts SET balance = 0 WHERE id = 20
+  - a: SELECT 1; COPY (SELECT id, owner FROM accounts WHERE id < 30 ORDER BY id FOR UPDATE) TO STDOUT
+  - holder: COMMIT
+  - a: COPY accounts FROM STDIN
+  - a: SELECT count(*) FROM accounts
+""",
+        "read-committed",
+    )
+    assert outcomes(steps) == {2: "blocked", 4: "error"}
+    assert (steps[2].rows, causes(steps[2])) == (
+        (("10\tann",), ("20\tbob",)),
+        [("holder", 1, "row")],
+    )
+    assert "Use INSERT, or COPY in a setup file" in steps[4].error.message
+    assert steps[5].rows == ((3,),)
+
+
+def test_writes_that_match_nothing_are_pointed_out(lab):
+    def notes(key):
+        steps = f"  - a: BEGIN; UPDATE accounts SET balance = 0 WHERE id = {key}\n  - b: DELETE FROM accounts WHERE id = 30"
+        return [note.split(",")[0] for note in lab.cell(f"{ACCOUNTS}steps:\n{steps}").notes]
+
+    assert (notes(10), notes(11)) == ([], ["a's UPDATE (step 1) matched no row"])
+
+
+def test_the_servers_own_idle_limits_end_no_session(target):
+    limits = {
+        "postgres": "idle_in_transaction_session_timeout=500",
+        "mysql": "wait_timeout=1",
+        "mariadb": "wait_timeout=1+idle_transaction_timeout=1+idle_write_transaction_timeout=1",
+    }[target.split(":")[0]]
+    with api.Databases(target) as plain:
+        version = int(plain.fleet.berths[0].engine().server.version.split(".")[0])
+    if target.startswith("postgres"):
+        newer = {"idle_session_timeout": 14, "transaction_timeout": 17}
+        limits += "".join(f"+{name}=1000" for name, since in newer.items() if since <= version)
+    with api.Databases(f"{target}+{limits}") as databases:
+        steps = Lab(databases).steps(
+            ACCOUNTS
+            + """
+steps:
+  - a: BEGIN; UPDATE accounts SET balance = 1 WHERE id = 10
+  - slow: {postgres: SELECT pg_sleep(1.5), innodb: DO SLEEP(1.5)}
+  - b: UPDATE accounts SET balance = 2 WHERE id = 10
+  - a: COMMIT
+""",
+            "read-committed",
+        )
+    assert outcomes(steps) == {3: "blocked"}
