@@ -13,7 +13,6 @@ from lockprobe.api.scenarios import (
     choose_scenarios,
 )
 from lockprobe.explore.cell import Explorer
-from lockprobe.model.defaults import MAX_RUNS, MAX_TIME
 from lockprobe.model.errors import InputError
 from lockprobe.model.exploration import (
     Discovery,
@@ -28,11 +27,14 @@ def explore(
     db: DatabaseChoice = None,
     isolation: LevelChoice = None,
     params: ParamChoice = None,
-    max_runs: int = MAX_RUNS,
-    max_time: float = MAX_TIME,
+    max_runs: int | None = None,
+    max_time: float | None = None,
 ) -> Exploration:
-    """Tries the orders that keep each session's own. The budgets are for each cell."""
-    if max_runs < 1 or not max_time > 0:
+    """Tries the orders that keep each session's own. The budgets are for each cell.
+
+    A search that finds no hazard before a default budget runs out has the exit code 3.
+    """
+    if not all(budget is None or budget > 0 for budget in (max_runs, max_time)):
         raise InputError("--max-runs and --max-time must be above zero.")
     chosen = choose_scenarios(scenarios, params)
     matrix = choose_matrix(isolation)

@@ -13,10 +13,18 @@ from lockprobe.model.defaults import MAX_RUNS, MAX_TIME
 from lockprobe.model.script import Guards
 
 MaxRuns = Annotated[
-    int, typer.Option("--max-runs", metavar="N", help="The most orders to try in each cell.")
+    int | None,
+    typer.Option(
+        "--max-runs", metavar="N", help=f"The most orders to try in each cell. Default: {MAX_RUNS}."
+    ),
 ]
 MaxTime = Annotated[
-    float, typer.Option("--max-time", metavar="SECONDS", help="The longest to search in each cell.")
+    float | None,
+    typer.Option(
+        "--max-time",
+        metavar="SECONDS",
+        help=f"The longest to search in each cell. Default: {MAX_TIME:g}.",
+    ),
 ]
 Save = Annotated[
     str | None,
@@ -29,8 +37,8 @@ def explore(
     db: options.Db = None,
     isolation: options.Levels = None,
     assignments: options.Set = None,
-    max_runs: MaxRuns = MAX_RUNS,
-    max_time: MaxTime = MAX_TIME,
+    max_runs: MaxRuns = None,
+    max_time: MaxTime = None,
     save: Save = None,
     form: Format = None,
     output: Outputs = None,

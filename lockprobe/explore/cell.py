@@ -7,7 +7,9 @@ from math import factorial, prod
 from time import monotonic
 
 from lockprobe.check.judge import may_end_with
+from lockprobe.diagnosis.levels import other_levels
 from lockprobe.diagnosis.wording import listing, plural
+from lockprobe.explore.confirmation import confirmed
 from lockprobe.explore.footprints import Schema
 from lockprobe.explore.independence import Independence
 from lockprobe.explore.mishaps import Mishap, Spotter
@@ -16,14 +18,18 @@ from lockprobe.explore.search import Search
 from lockprobe.explore.shrink import shrink
 from lockprobe.matrix.cells import Matrix, failed, not_applicable
 from lockprobe.matrix.fleet import Berth
-from lockprobe.model.errors import ExitCode, InputError, LockprobeError, ServerError
+from lockprobe.model.defaults import MAX_RUNS, MAX_TIME
+from lockprobe.model.errors import ExitCode, InputError, LockprobeError
 from lockprobe.model.exploration import CellExploration, Discovery, FindingKind
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, Status, StepResult
 from lockprobe.model.scenario import Scenario
-from lockprobe.model.script import Script, Turn
+from lockprobe.model.script import Script
+from lockprobe.runner.causes import name_blockers
 from lockprobe.runner.outcomes import step_results
 from lockprobe.runner.player import Player
+from lockprobe.runner.replays import Replays
+from lockprobe.runner.standing import standing_cycles
 from lockprobe.runner.trace import Trace
 from lockprobe.scenario.prepare import prepare
 from lockprobe.scenario.sql import READS_AND_WRITES, split, verb
@@ -41,9 +47,15 @@ class _Tally:
     unknown: StepResult | None = None
     errors: dict[int, StepResult] = field(default_factory=dict)
     worked: set[int] = field(default_factory=set)
+    levels: dict[str, dict[Isolation, None]] = field(default_factory=dict)
+    """Those of the sessions that did not keep to the cell's."""
 
     def add(self, trace: Trace, steps: tuple[StepResult, ...], spotter: Spotter) -> None:
         self.runs += 1
+        ran = replace(spotter.cell, steps=steps)
+        for session in spotter.script.sessions:
+            if levels := other_levels(ran, session):
+                self.levels[session] = self.levels.get(session, {}) | dict.fromkeys(levels)
         for mishap, number in spotter.mishaps(trace):
             self.witnesses.setdefault(mishap, {}).setdefault(number, trace)
         for step in steps:
@@ -57,8 +69,9 @@ class _Tally:
 
 @dataclass(frozen=True)
 class Explorer:
-    max_runs: int
-    max_time: float
+    max_runs: int | None = None
+    max_time: float | None = None
+    """None is the default. A search that a default cuts short has no answer."""
 
     def explore(
         self, berth: Berth, scenario: Scenario, level: Isolation, labels: Mapping[str, str]
@@ -74,51 +87,72 @@ class Explorer:
         script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)
         player = Player(berth.engine(), script, berth.stop)
         schema = read_schema(player)
-        search = Search(player, Independence(script, cell.server.engine, schema))
+        search = Search(player, independence_of(player, schema))
         spotter = Spotter(scenario, cell, script, schema)
         tally = _Tally()
+        max_runs, max_time = self.max_runs or MAX_RUNS, self.max_time or MAX_TIME
         started = reported = monotonic()
         for trace in search.traces():
+            _name_suspects(player, trace)
             tally.add(trace, step_results(script, trace, player.engine.guards, {}), spotter)
-            if tally.runs >= self.max_runs or monotonic() - started > self.max_time:
+            if tally.runs >= max_runs or monotonic() - started > max_time:
                 break
             if monotonic() - reported > _REPORT_EVERY:
                 berth.report(
                     f"{scenario.name} at {cell.isolation.sql}: {plural(tally.runs, 'order')} tried"
                 )
                 reported = monotonic()
-        notes = (*_error_notes(scenario, cell, tally), *_unsplit_notes(script, cell))
+        notes = (
+            *_error_notes(scenario, cell, tally),
+            *_level_notes(tally),
+            *_unsplit_notes(script, cell),
+        )
         findings = tuple(
             _discovery(berth, player, spotter, mishap, list(tally.witnesses[mishap].values()))
             for mishap in _worst_of_each_kind(tally.witnesses)
         )
-        exit_code = ExitCode.NO_ANSWER if tally.unknown else ExitCode.OK
+        gap, was_asked_for = self._gap(search, tally)
+        is_answered = not gap or was_asked_for or any(each.is_hazard for each in findings)
+        exit_code = ExitCode.OK if is_answered and not tally.unknown else ExitCode.NO_ANSWER
         cell = replace(cell, notes=notes, exit_code=exit_code)
-        return CellExploration(
-            cell, _orders(script), tally.runs, self._gap(search, tally), findings
-        )
+        return CellExploration(cell, _orders(script), tally.runs, gap, findings)
 
-    def _gap(self, search: Search, tally: _Tally) -> str | None:
-        if tally.unknown:
-            step = tally.unknown
-            return f"In some orders step {step.number} has no known outcome. {step.reason}"
+    def _gap(self, search: Search, tally: _Tally) -> tuple[str | None, bool]:
+        """Why some orders were not covered, and whether the user's own budget is the reason."""
+        if step := tally.unknown:
+            return f"In some orders step {step.number} has no known outcome. {step.reason}", False
         if not search.is_exhausted:
-            option = "--max-runs" if tally.runs >= self.max_runs else "--max-time"
-            return f"The budget ran out; those with the fewest switches came first. Raise {option}."
+            by_runs = tally.runs >= (self.max_runs or MAX_RUNS)
+            option, given = (
+                ("--max-runs", self.max_runs) if by_runs else ("--max-time", self.max_time)
+            )
+            why = f"The budget ran out; those with the fewest switches came first. Raise {option}."
+            return why, given is not None
         if search.lost_branches:
-            return "The server decided a race differently when an order was played again."
-        return None
+            return "The server decided a race differently when an order was played again.", False
+        return None, False
 
 
 def read_schema(player: Player) -> Schema:
-    first = player.script.turns[0]
-    question = Turn(0, first.session, (player.engine.dialect.dependencies(),), first.where)
-    reply = player.play([question]).attempts[0].reply
-    if not reply or reply.rows is None:
-        raise ServerError(
-            f"cannot read the catalog: {reply and reply.error and reply.error.message}"
-        )
-    return Schema(reply.rows)
+    return Schema(player.read_catalog(player.engine.dialect.dependencies()))
+
+
+def independence_of(player: Player, schema: Schema) -> Independence:
+    engine = player.engine.server.engine
+    read = {turn: each for turn in player.script.turns if (each := schema.footprint(turn, engine))}
+    return Independence(player.script, confirmed(player, read))
+
+
+def _name_suspects(player: Player, trace: Trace) -> None:
+    """It takes replays, so only where it decides whether the waits form a cycle."""
+    if standing_cycles(trace, suspects_too=True).keys() != standing_cycles(trace).keys():
+        name_blockers(Replays(player, trace))
+
+
+def _level_notes(tally: _Tally) -> Iterator[str]:
+    for session, levels in tally.levels.items():
+        names = listing(level.sql for level in levels)
+        yield f"{session} runs at {names}, whatever its column says."
 
 
 def _error_notes(scenario: Scenario, cell: Cell, tally: _Tally) -> list[str]:
@@ -157,6 +191,7 @@ def _discovery(
     berth: Berth, player: Player, spotter: Spotter, mishap: Mishap, witnesses: list[Trace]
 ) -> Discovery:
     def shows_it(trace: Trace) -> bool:
+        _name_suspects(player, trace)
         return any(each == mishap for each, _ in spotter.mishaps(trace))
 
     orders = (shrink(player, witness, shows_it) for witness in witnesses[:_WITNESSES])

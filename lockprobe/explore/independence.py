@@ -6,14 +6,14 @@ choice of a deadlock's victim all reach past the rows.
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from lockprobe.explore.footprints import Footprint, Schema
-from lockprobe.model.names import EngineName, Isolation, Outcome
+from lockprobe.explore.footprints import Footprint
+from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.script import Script, Turn
-from lockprobe.runner.trace import Trace
+from lockprobe.runner.trace import Sighting, Trace
 
 _BEGINS = ("BEGIN", "START TRANSACTION")
 _ENDS = ("COMMIT", "ROLLBACK")
@@ -36,18 +36,19 @@ class Moment:
 
 
 class Independence:
-    def __init__(self, script: Script, engine: EngineName, schema: Schema) -> None:
-        self._reach = dict.fromkeys((turn.number for turn in script.turns), Reach.ANYTHING)
-        self._controls: set[int] = set()
-        found = {turn: schema.footprint(turn, engine) for turn in script.turns}
-        footprints = {turn: each for turn, each in found.items() if each}
-        is_bounded = len(footprints) == len(found) and _is_simple(script, footprints.values())
-        for session, settings in script.sessions.items():
-            own = [turn for turn in script.turns if turn.session == session]
-            if is_bounded:
-                self._classify(own, footprints, settings.isolation)
-            elif (first := found[own[0]]) and _only(first, _BEGINS):
-                self._reach[own[0].number] = Reach.NOTHING
+    """What it reads from the SQL is a guess, which every play is checked against."""
+
+    def __init__(self, script: Script, footprints: Mapping[Turn, Footprint]) -> None:
+        """A step with no footprint may touch anything."""
+        self._script = script
+        self._footprints = footprints
+        self._levels = {name: {each.isolation} for name, each in script.sessions.items()}
+        self._failing: set[int] = set()
+        saves = Counter(turn.save for turn in script.turns if turn.save)
+        # A name that is saved twice holds whichever came last.
+        self._is_bounded = len(footprints) == len(script.turns) and max([0, *saves.values()]) < 2
+        self._controls = {turn.number for turn, each in footprints.items() if each.control}
+        self._reach = self._reaches()
 
     def is_invisible(self, turn: Turn) -> bool:
         return self._reach[turn.number] is Reach.NOTHING
@@ -66,25 +67,46 @@ class Independence:
         return True
 
     def learn_from(self, trace: Trace) -> bool:
-        """A step that fails may end its transaction and free its locks. Says if this is news."""
-        surprises = [
+        """Takes the server's word where it differs. Says if that changes which steps commute."""
+        for number, attempt in trace.attempts.items():
+            # A step that fails may end its transaction and free its locks.
+            if attempt.error_kind not in (None, Outcome.ABORTED):
+                self._failing.add(number)
+            if attempt.isolation:
+                self._levels[attempt.turn.session].add(attempt.isolation)
+        self._is_bounded &= all(self._foresees(wait, trace) for wait in trace.sightings())
+        before, self._reach = self._reach, self._reaches()
+        return self._reach != before
+
+    def _foresees(self, wait: Sighting, trace: Trace) -> bool:
+        """Only a step that may reach anything is taken to wait, or to take a lock."""
+        theirs = (
             number
             for number, attempt in trace.attempts.items()
-            if self._reach[number] is not Reach.ANYTHING and attempt.reply and attempt.reply.error
-            if attempt.reply.error.kind is not Outcome.ABORTED
-        ]
-        self._reach |= dict.fromkeys(surprises, Reach.ANYTHING)
-        return bool(surprises)
-
-    def _classify(
-        self, own: Sequence[Turn], footprints: dict[Turn, Footprint], level: Isolation
-    ) -> None:
-        others = [each for turn, each in footprints.items() if turn.session != own[0].session]
-        contended = [turn for turn in own if any(map(footprints[turn].meets, others))]
-        changes_level = any(
-            "ISOLATION" in each for turn in own for each in footprints[turn].control
+            if attempt.turn.session == wait.blocker and attempt.mark <= wait.mark
         )
-        has_snapshots = level is Isolation.REPEATABLE_READ or changes_level
+        return self._reach[wait.waiter.number] is Reach.ANYTHING and any(
+            self._reach[number] is Reach.ANYTHING for number in theirs
+        )
+
+    def _reaches(self) -> dict[int, Reach]:
+        turns = self._script.turns
+        reaches = dict.fromkeys((turn.number for turn in turns), Reach.ANYTHING)
+        # At SERIALIZABLE any read can lock or fail.
+        is_serializable = any(Isolation.SERIALIZABLE in each for each in self._levels.values())
+        for session in self._levels:
+            own = [turn for turn in turns if turn.session == session]
+            if self._is_bounded and not is_serializable:
+                reaches |= self._classify(own)
+            elif (first := self._footprints.get(own[0])) and _only(first, _BEGINS):
+                reaches[own[0].number] = Reach.NOTHING
+        return reaches | dict.fromkeys(self._failing, Reach.ANYTHING)
+
+    def _classify(self, own: Sequence[Turn]) -> Iterator[tuple[int, Reach]]:
+        session, footprints = own[0].session, self._footprints
+        others = [each for turn, each in footprints.items() if turn.session != session]
+        contended = [turn for turn in own if any(map(footprints[turn].meets, others))]
+        has_snapshots = Isolation.REPEATABLE_READ in self._levels[session]
         has_locks, is_outside = False, True
         for turn in own:
             footprint = footprints[turn]
@@ -99,8 +121,7 @@ class Independence:
                 reach = Reach.SNAPSHOT
             else:
                 reach = Reach.NOTHING
-            self._reach[turn.number] = reach
-            self._controls |= {turn.number} if footprint.control else set()
+            yield turn.number, reach
             is_outside = _only(footprint, _ENDS)
 
 
@@ -108,11 +129,3 @@ def _only(footprint: Footprint, statements: Collection[str]) -> bool:
     return (
         not footprint.queries and len(footprint.control) == 1 and footprint.control[0] in statements
     )
-
-
-def _is_simple(script: Script, footprints: Collection[Footprint]) -> bool:
-    """At SERIALIZABLE any read can lock or fail. A name saved twice holds whichever came last."""
-    levels = {settings.isolation for settings in script.sessions.values()}
-    asked = any("SERIALIZABLE" in each for footprint in footprints for each in footprint.control)
-    saves = Counter(turn.save for turn in script.turns if turn.save)
-    return not (Isolation.SERIALIZABLE in levels or asked) and max(saves.values(), default=0) < 2

@@ -10,6 +10,7 @@ from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Scenario
 from lockprobe.model.script import Script, Turn
+from lockprobe.runner.standing import standing_cycles
 from lockprobe.runner.trace import Trace
 
 
@@ -30,14 +31,17 @@ class Spotter:
 
     def mishaps(self, trace: Trace) -> Iterator[tuple[Mishap, int]]:
         """Each with the step in which it shows."""
+        for number in standing_cycles(trace):
+            # Its steps can expect nothing but to be blocked, which excuses no deadlock.
+            yield Mishap(FindingKind.DEADLOCK, is_expected=False), number
         for number, attempt in trace.attempts.items():
             error = attempt.error_kind
-            if error is Outcome.DEADLOCK:
+            if error is Outcome.DEADLOCK or attempt.cycle:
                 cycle = [
                     number,
                     *(each.waiter.number for each in attempt.cycle or attempt.waited_on_by),
                 ]
-                yield Mishap(FindingKind.DEADLOCK, self._expects(error, cycle)), number
+                yield Mishap(FindingKind.DEADLOCK, self._expects(Outcome.DEADLOCK, cycle)), number
             elif error is Outcome.SERIALIZATION:
                 yield (
                     Mishap(

@@ -7,13 +7,16 @@ an order that was covered already.
 
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from lockprobe.explore.independence import Independence, Moment
 from lockprobe.model.script import Saved, Turn
 from lockprobe.runner.player import Player
 from lockprobe.runner.trace import Trace
+
+# Where the server decides a race, an order may take several tries to fall the same way again.
+_MOST_TRIES = 10
 
 
 @dataclass(frozen=True, order=True)
@@ -23,6 +26,7 @@ class _Branch:
     serial: int
     start: tuple[Turn, ...] = field(compare=False)
     asleep: frozenset[Turn] = field(compare=False)
+    tries: int = 1
 
 
 class Search:
@@ -40,11 +44,13 @@ class Search:
 
     def traces(self) -> Iterator[Trace]:
         while self._frontier:
-            walk = _Walk(
-                heapq.heappop(self._frontier), self._player.script.turns, self._independence
-            )
+            branch = heapq.heappop(self._frontier)
+            walk = _Walk(branch, self._player.script.turns, self._independence)
             trace = self._player.follow(walk.watching)
-            self.lost_branches += walk.is_lost
+            if walk.is_lost and branch.tries < _MOST_TRIES:
+                heapq.heappush(self._frontier, replace(branch, tries=branch.tries + 1))
+            elif walk.is_lost:
+                self.lost_branches += 1
             for sibling in walk.siblings:
                 heapq.heappush(self._frontier, self._branch(*sibling))
             if self._independence.learn_from(trace):

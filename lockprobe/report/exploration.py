@@ -12,7 +12,7 @@ from lockprobe.model.exploration import (
     ScenarioExploration,
 )
 from lockprobe.model.names import Outcome
-from lockprobe.model.results import Cell, ScenarioResult, Status
+from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult
 from lockprobe.report.blocks import (
     Block,
     Column,
@@ -145,17 +145,15 @@ def _mark(outcome: Outcome) -> str:
     return "" if outcome is Outcome.OK else f": {outcome.upper()}"
 
 
+def _shows(step: StepResult, kind: FindingKind) -> bool:
+    if kind is FindingKind.WAIT:
+        return step.blocked
+    return step.outcome is Outcome(kind) or (kind is FindingKind.DEADLOCK and bool(step.cycle))
+
+
 def _cause(finding: Discovery) -> Explanation:
     cell = finding.cell
-    shown = (
-        step
-        for step in cell.steps
-        if (
-            step.blocked
-            if finding.kind is FindingKind.WAIT
-            else step.outcome is Outcome(finding.kind)
-        )
-    )
+    shown = (step for step in cell.steps if _shows(step, finding.kind))
     causes = filter(None, (explain_step(cell, step) for step in shown))
     return next(
         causes,

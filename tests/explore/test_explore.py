@@ -1,6 +1,7 @@
 """`explore` finds what the written order hides, in few runs, and hands it over."""
 
 import json
+from importlib import import_module
 
 import pytest
 
@@ -130,3 +131,30 @@ class TestVerdicts:
             "steps:\n  - a: SELECT pg_backend_pid()\n    save: x\n  - b: SELECT 1 / coalesce(${x}, pg_backend_pid() * 0)",
         )
         assert (cell.runs, cell.cell.notes) == (1, ())
+
+
+@pytest.mark.on("postgres")
+@pytest.mark.parametrize(
+    ("budget", "code"), [({}, 3), ({"max_time": 600}, 3), ({"max_runs": 2}, 0)], ids=str
+)
+def test_only_a_budget_of_the_users_own_may_end_a_search_with_0(lab, monkeypatch, budget, code):
+    monkeypatch.setattr(import_module("lockprobe.explore.cell"), "MAX_RUNS", 2)
+    cell = explore(lab, SERIAL.replace("2 WHERE id = 20", "2 WHERE id = 30"), **budget)
+    assert (cell.is_complete, cell.exit_code) == (False, code)
+
+
+@pytest.mark.on("mysql", "mariadb")
+def test_a_cycle_that_only_a_timeout_would_end_is_a_deadlock(lab):
+    cell = explore(
+        lab,
+        f"""{ACCOUNTS}
+steps:
+  - a: DO GET_LOCK('job', 600)
+  - a: UPDATE accounts SET balance = 1 WHERE id = 10
+  - a: DO RELEASE_LOCK('job')
+  - b: BEGIN; UPDATE accounts SET balance = 2 WHERE id = 10
+  - b: DO GET_LOCK('job', 600)
+""",
+    )
+    assert (cell.exit_code, cell.findings[0].kind) == (1, "deadlock")
+    assert cell.findings[0].cell.steps[-1].undetected

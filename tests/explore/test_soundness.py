@@ -6,8 +6,7 @@ from threading import Event
 import pytest
 
 import lockprobe
-from lockprobe.explore.cell import read_schema
-from lockprobe.explore.independence import Independence
+from lockprobe.explore.cell import independence_of, read_schema
 from lockprobe.explore.search import Search
 from lockprobe.model.names import Isolation
 from lockprobe.runner.player import Player
@@ -102,10 +101,10 @@ def compare(lab, sessions, level):
     ]
     script = prepare(lockprobe.load({"setup": SETUP, "steps": steps}), lab.engine, level, {})
     player = Player(lab.databases.fleet.berths[0].engine(), script, Event())
-    reduced, few = results(player, Independence(script, lab.engine, read_schema(player)))
+    reduced, few = results(player, independence_of(player, read_schema(player)))
     everything, many = results(player, NoTwoCommute())
     assert everything <= reduced, sessions
-    assert few <= many
+    assert few <= many + 1  # The run that corrects a guess is played again.
     return everything
 
 
@@ -113,6 +112,22 @@ def compare(lab, sessions, level):
 def test_known_traps(lab, name):
     distinct = compare(lab, TRAPS[name], Isolation.REPEATABLE_READ)
     assert len(distinct) > 1 or (name, lab.engine) == ("gap", "postgres")
+
+
+@pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
+def test_a_level_that_the_text_hides(lab, level):
+    choose = {
+        "postgres": f"SET default_transaction_isolation = '{level}'",
+        "mysql": f"SET SESSION transaction_isolation = '{level.replace(' ', '-')}'",
+        "mariadb": f"SET SESSION tx_isolation = '{level.replace(' ', '-')}'",
+    }
+    sessions = [[choose, "BEGIN", READ_QUIET, READ, "COMMIT"], [WRITE]]
+    assert len(compare(lab, sessions, Isolation.READ_COMMITTED)) > 1
+
+
+@pytest.mark.on("postgres")
+def test_a_table_that_the_text_hides(lab):
+    assert len(compare(lab, [['SELECT * FROM U&"\\0074"'], [WRITE]], Isolation.READ_COMMITTED)) > 1
 
 
 @pytest.mark.on("postgres", "mariadb")
