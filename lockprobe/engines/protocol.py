@@ -22,6 +22,11 @@ class Refused(ServerError):  # noqa: N818
         self.code = code
 
 
+def exhausted(code: str, message: str) -> ServerError:
+    """For a step or a setup that fails through no fault of its own, which proves nothing."""
+    return ServerError(f"the server ran out of disk or memory: {message} (error {code})")
+
+
 OUTSIDER = 0
 """Stands for a blocker that has no connection id, such as a background thread."""
 

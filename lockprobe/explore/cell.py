@@ -25,7 +25,7 @@ from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, Status, StepResult
 from lockprobe.model.scenario import Scenario
 from lockprobe.model.script import Script
-from lockprobe.runner.causes import name_blockers
+from lockprobe.runner.blockers import name_blockers
 from lockprobe.runner.outcomes import step_results
 from lockprobe.runner.player import Player
 from lockprobe.runner.replays import Replays

@@ -10,7 +10,8 @@ from lockprobe.diagnosis.slips import no_match_notes, stray_commit_notes
 from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.results import Condition, StepResult
 from lockprobe.model.script import Script
-from lockprobe.runner.causes import name_blockers, trace_locks
+from lockprobe.runner.blockers import name_blockers
+from lockprobe.runner.causes import trace_locks
 from lockprobe.runner.outcomes import step_results
 from lockprobe.runner.plans import find_plans
 from lockprobe.runner.player import Player

@@ -88,7 +88,10 @@ class Ledger:
             elif suspects:
                 blocks.append(replace(block, suspects=suspects))
         blocks = [each for each in blocks if not self.latest[self._names[each.waiter]].sightings]
-        return [each for block in _nearest(blocks) for each in self._record(block)]
+        found = [each for block in _nearest(blocks) for each in self._record(block)]
+        for sighting in found:
+            self.latest[sighting.waiter.session].gave_up |= sighting.blocker not in self._active
+        return found
 
     def _record(self, block: Block) -> list[Sighting]:
         attempt = self.latest[self._names[block.waiter]]

@@ -100,9 +100,9 @@ def _fired_guard(
 def _outcome(attempt: Attempt, reply: Reply) -> Outcome:
     if reply.error:
         return reply.error.kind
-    if attempt.sightings:
-        return Outcome.BLOCKED
-    return Outcome.UNKNOWN if attempt.unexplained else Outcome.OK
+    if attempt.unexplained:
+        return Outcome.UNKNOWN
+    return Outcome.BLOCKED if attempt.sightings else Outcome.OK
 
 
 def _not_run(turn: Turn, trace: Trace) -> StepResult:

@@ -50,13 +50,13 @@ class Replays:
         ]
         return self.play(order)
 
-    def probe(self, attempt: Attempt, *, alone: bool) -> list[Sighting]:
+    def probe(self, attempt: Attempt, *, alone: bool) -> Attempt:
         """Sends a step again in such a way that its wait lasts long enough to be seen.
 
-        NOWAIT and the scenario's timeouts are taken away. `alone` also cancels the other
-        statements that were waiting, so that no deadlock forms.
+        The scenario's timeouts are taken away, and so is a NOWAIT that failed. `alone` also cancels
+        the other statements that were waiting, so that no deadlock forms.
         """
-        turn = attempt.turn
+        turn, dialect = attempt.turn, self.engine.dialect
         order = self.trace.history[: attempt.mark - 1]
         # The last first, so that none is let through by the cancelling of one ahead of it.
         order += (
@@ -64,13 +64,11 @@ class Replays:
             for other in reversed(self.trace.attempts.values())
             if alone and other is not attempt and other.was_flying_at(attempt.mark)
         )
-        order.append(self.extra(turn, self.engine.dialect.set_guards(self.engine.guards)))
-        sql = self.engine.dialect.without_limits(self._without_nowait(attempt.sql))
-        order.append(replace(turn, parts=(sql,)))
-        trace = self.play(order, Detail.KEYS)
-        if again := trace.attempts.get(turn.number):
-            attempt.unexplained = again.unexplained
-        return [each for each in trace.sightings() if each.waiter.number == turn.number]
+        sql = self._without_nowait(attempt.sql) if attempt.error_kind else attempt.sql
+        order.append(self.extra(turn, dialect.set_guards(self.engine.guards)))
+        order.append(replace(turn, parts=(dialect.without_limits(sql),)))
+        never_sent = Attempt(turn, sql, mark=0)
+        return self.play(order, Detail.KEYS).attempts.get(turn.number, never_sent)
 
     def _without_nowait(self, sql: str) -> str:
         for word in reversed(words(sql, self.engine.server.engine)):

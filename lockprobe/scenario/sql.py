@@ -139,13 +139,13 @@ class Nesting:
 
     def _block_change(self, previous: str, word: str) -> int:
         if word == "END":
-            return -1
+            return 0 if previous == "XA" else -1
         if not self._engine.is_innodb:
             return word == "CASE" or (previous, word) == ("BEGIN", "ATOMIC")
         if previous == "END":
             # END IF closes a block whose opening was not counted; END CASE is counted already.
             return word in _BLOCKS_WITHOUT_BEGIN
-        return word in ("BEGIN", "CASE")
+        return word in ("BEGIN", "CASE") and previous != "XA"
 
     def _has_body(self) -> bool:
         head = self.words[:16]

@@ -87,3 +87,35 @@ steps:
             "read-committed",
         )
     assert outcomes(steps) == {3: "blocked"}
+
+
+def test_a_server_that_runs_out_of_room_gives_no_answer(lab):
+    cell = lab.cell("""
+steps:
+  - a:
+      postgres: DO $$ BEGIN RAISE disk_full; END $$
+      innodb: |
+        SET max_heap_table_size = 16384;
+        CREATE TABLE small (c CHAR(255)) ENGINE = MEMORY
+        SELECT 'x' AS c FROM information_schema.collations, information_schema.engines
+    expect: error
+""")
+    assert cell.exit_code is ExitCode.NO_ANSWER
+    assert "ran out of disk or memory" in cell.reason
+
+
+@pytest.mark.on("postgres")
+def test_alter_system_ends_with_its_cell(lab):
+    text = """
+steps:
+  - a: SELECT count(*) FROM pg_file_settings WHERE name = 'work_mem'
+  - a: ALTER SYSTEM SET work_mem = '77MB'
+"""
+    assert [lab.steps(text)[1].rows for _ in range(2)] == [((0,),), ((0,),)]
+    assert lab.steps("steps:\n  - a: SHOW work_mem")[1].rows != (("77MB",),)
+
+
+@pytest.mark.on("mysql", "mariadb")
+def test_xa_in_a_routine_does_not_end_its_block(lab):
+    routine = "CREATE PROCEDURE p() BEGIN XA BEGIN 'x'; XA END 'x'; XA ROLLBACK 'x'; END; CALL p()"
+    assert outcomes(lab.steps(f"steps:\n  - a: {routine}")) == {}

@@ -14,7 +14,7 @@ from pymysql.cursors import SSCursor
 from lockprobe.engines.innodb.connection import code_and_message, connect
 from lockprobe.engines.innodb.levels import SESSION_TRACK, LevelTracker
 from lockprobe.engines.innodb.xa import XaLedger
-from lockprobe.engines.protocol import Reply
+from lockprobe.engines.protocol import Reply, exhausted
 from lockprobe.engines.rows import ResultSet
 from lockprobe.model.names import EngineName, Outcome
 from lockprobe.model.results import Budget, Condition, Rollback, StepError, TransactionState
@@ -33,6 +33,7 @@ _ERROR_KINDS = {
     **dict.fromkeys(("1022", "1062", "1586"), Outcome.DUPLICATE_KEY),
     **dict.fromkeys(("1216", "1217", "1451", "1452"), Outcome.FOREIGN_KEY),
 }
+_NO_ROOM = ("3", "1021", "1037", "1041", "1114", "1206", "3675")
 # What MariaDB says however a wait for the AUTO-INC lock has failed.
 _NO_AUTO_INC = "1467"
 _LOCK_TIMEOUTS = ("innodb_lock_wait_timeout", "lock_wait_timeout")
@@ -51,7 +52,7 @@ _READS_A_TABLE = re.compile(r"\bFROM\b", re.I)
 # A false alarm from either of these only costs a query.
 _CHANGES_ROWS = re.compile(r"(?<!ON )\b(?:DELETE|UPDATE|REPLACE|CALL)\b", re.I)
 _UPSERTS = re.compile(r"DUPLICATE\s+KEY", re.I)
-_REACHES_OUT = re.compile(r"\b(?:GLOBAL|PERSIST|DATABASE|SCHEMA|USER)\b", re.I)
+_REACHES_OUT = re.compile(r"\b(?:GLOBAL|PERSIST|DATABASE|SCHEMA|USER|ROLE)\b", re.I)
 
 
 class InnodbSession:
@@ -176,6 +177,8 @@ class InnodbSession:
         self._levels.read(message, is_open=self._status_says_open())
 
     def _failed(self, code: str, message: str, *, was_open: bool, started: float) -> Reply:
+        if code in _NO_ROOM:
+            raise exhausted(code, message)
         kind, is_open = _ERROR_KINDS.get(code, Outcome.ERROR), self._is_truly_open()
         if not is_open:
             self._levels.end_transaction()

@@ -69,6 +69,7 @@ class PostgresEngine:
         self._scratch = scratch
         self._idle: list[PostgresSession] = []
         self._cancelled: set[int] = set()
+        self._system_is_altered = False
         self._clean: Record = None
         """The contents of the scratch database when it is empty."""
         self._connect()
@@ -83,7 +84,11 @@ class PostgresEngine:
     def empty(self) -> None:
         self._scratch.roll_back_prepared()
         contents = self._keeper.query(query_file("postgres/contents"))[0]
-        if contents.residue == self._clean.residue:
+        if self._system_is_altered:
+            self._keeper.command("ALTER SYSTEM RESET ALL")
+            self._keeper.query("SELECT pg_reload_conf()")
+            self._system_is_altered = False
+        elif contents.residue == self._clean.residue:
             # Before PostgreSQL 15 a new database's `public` is not its owner's to drop.
             with suppress(Refused):
                 self._drop(contents)
@@ -134,6 +139,7 @@ class PostgresEngine:
         self._keeper.query(f"SELECT {function}(%s::int)", [session.id])
 
     def release(self, session: PostgresSession) -> None:
+        self._system_is_altered |= session.alters_system and not self._scratch.borrowed
         # A cancel is a signal, and may arrive at any later time.
         if session.reset() and session.id not in self._cancelled:
             self._idle.append(session)

@@ -34,6 +34,7 @@ class Scratch:
         self.name = name
         self.options = {**endpoint.options, "dbname": name}
         self.checks_promptly = False
+        self.borrowed = endpoint.borrowed
         self._endpoint = endpoint
         self._admin = admin
         self._has_role = False
@@ -42,7 +43,7 @@ class Scratch:
         password = new_password()
         # Hashed here, so that the server's log never has it.
         hashed = self._admin.driver.pgconn.encrypt_password(password.encode(), self.name.encode())
-        rights = "NOSUPERUSER" if self._endpoint.borrowed else "SUPERUSER"
+        rights = "NOSUPERUSER" if self.borrowed else "SUPERUSER"
         create = f"CREATE ROLE {{name}} LOGIN {rights} PASSWORD {{value}}"
         with self._naming_grant("CREATEROLE", "a throwaway role", f", {NO_ACCOUNT_HINT}"):
             try:
@@ -93,7 +94,7 @@ class Scratch:
             return False
 
         with ExitStack() as stack:
-            if self._endpoint.borrowed and mentions(script, _PREPARES):
+            if self.borrowed and mentions(script, _PREPARES):
                 await_turn(try_for_a_second, seconds, stop, "PREPARE TRANSACTION")
                 stack.callback(self._admin.query, f"SELECT pg_advisory_unlock({_TURN})")
                 stack.callback(self.roll_back_prepared)
@@ -107,7 +108,7 @@ class Scratch:
         _drop_database(self._admin, self.options)
         if self._has_role:
             _run(self._admin, "ALTER ROLE {name} RESET ALL", self.name)
-        if not self._endpoint.borrowed:
+        if not self.borrowed:
             for row in self._admin.query(
                 "SELECT rolname FROM pg_roles WHERE oid >= 16384 AND rolname <> %s", [self.name]
             ):

@@ -17,7 +17,7 @@ from psycopg.types.string import TextLoader
 from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.engines.postgres.connection import connect, message_of
 from lockprobe.engines.postgres.exchange import NO_COPY_DATA, exchange
-from lockprobe.engines.protocol import Reply
+from lockprobe.engines.protocol import Reply, exhausted
 from lockprobe.model.durations import parse_seconds
 from lockprobe.model.names import EngineName, Isolation, Outcome
 from lockprobe.model.results import Budget, Condition, Rollback, StepError, TransactionState
@@ -35,6 +35,7 @@ _ERROR_KINDS = {
     "23001": Outcome.FOREIGN_KEY,  # ON DELETE RESTRICT, from PostgreSQL 18
     "25P02": Outcome.ABORTED,
 }
+_NO_ROOM = ("53000", "53100", "53200")
 _BUDGETS = {Outcome.LOCK_TIMEOUT: "lock_timeout", Outcome.STATEMENT_TIMEOUT: "statement_timeout"}
 _TIMEOUTS = (*_BUDGETS.values(), "idle_in_transaction_session_timeout")
 _OPEN: dict[int, TransactionState] = {
@@ -71,6 +72,7 @@ class PostgresSession:
         """The ids of the transactions that it has prepared."""
         self.last_error: Report | None = None
         self.gets_notices = True
+        self.alters_system = False
         self._sets_timeouts = False
         self._savepoints = 0
         self._first_limits = self._shown(_TIMEOUTS)
@@ -107,6 +109,7 @@ class PostgresSession:
         done = exchange(self._driver, sql)
         self.has_news.set()
         self._level = self._shown_level()
+        self.alters_system |= b"ALTER SYSTEM" in done.tags
         if self.in_transaction:
             self.isolation = self._level
         elif b"PREPARE TRANSACTION" in done.tags:
@@ -127,7 +130,7 @@ class PostgresSession:
         sql = statement.sql.encode(errors="surrogateescape")
         try:
             if statement.data is None:
-                self._driver.execute(sql)
+                self.alters_system |= self._driver.execute(sql).statusmessage == "ALTER SYSTEM"
             else:
                 with self._driver.cursor().copy(sql) as copy:
                     copy.write(statement.data.encode(errors="surrogateescape"))
@@ -169,6 +172,8 @@ class PostgresSession:
         code = error.sqlstate or ""
         self.last_error = Report(error.diag.message_detail or "", error.diag.context or "")
         message = message_of(error)
+        if code in _NO_ROOM:
+            raise exhausted(code, message)
         # A COPY that its client ends has the code of a timeout.
         kind = Outcome.ERROR if NO_COPY_DATA in message else _ERROR_KINDS.get(code, Outcome.ERROR)
         return StepError(kind, code, message)
