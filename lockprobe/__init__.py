@@ -9,11 +9,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from lockprobe.api import *  # noqa: F403
 else:
-    # A job's function has the name of its package. Importing a package binds that name here, but
-    # only the first time, so that is done now and undone.
-    for _job in ("check", "explore", "migration", "watch"):
-        import_module(f"lockprobe.{_job}")
-        del globals()[_job]
 
     def __getattr__(name: str) -> object:
         if name == "__all__" or not name.startswith("_"):

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from lockprobe import api
-from lockprobe.check.judge import observed
+from lockprobe.jobs.check.judge import observed
 from lockprobe.model.errors import ExitCode, LockprobeError
 from lockprobe.model.names import EngineName, Isolation, Outcome
 from lockprobe.model.results import Cell, ScenarioResult, Server, StepResult

@@ -28,7 +28,7 @@ class Lab:
 
     @property
     def server(self):
-        return self.databases.fleet.berths[0].engine().server
+        return self.databases.servers.handles[0].engine().server
 
     @property
     def engine(self):

@@ -45,10 +45,10 @@ print(sorted({name.split(".")[0] for name in new} - sys.stdlib_module_names), "l
     "first",
     [
         "pass",
-        "import lockprobe.check.judge",
-        "from lockprobe.check import judge",
+        "import lockprobe.jobs.check.judge",
+        "from lockprobe.jobs.check import judge",
         "import lockprobe.cli.app",
-        "import lockprobe; lockprobe.check; import lockprobe.check.update",
+        "import lockprobe; lockprobe.check; import lockprobe.jobs.check.update",
     ],
 )
 def test_a_job_s_name_is_its_function_whatever_was_imported_first(first):

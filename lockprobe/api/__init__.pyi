@@ -1,4 +1,4 @@
-"""The public names, for type checkers. `__init__.py` has the same list."""
+"""The public names. Type checkers read this file, and so does `__init__.py`."""
 
 from lockprobe.api.changes import compare as compare
 from lockprobe.api.databases import Databases as Databases
@@ -12,6 +12,7 @@ from lockprobe.api.remedies import find_remedies as find_remedies
 from lockprobe.api.scenarios import load as load, run as run
 from lockprobe.api.text import describe as describe
 from lockprobe.api.watching import watch as watch
+from lockprobe.jobs.watch.loop import Watch as Watch
 from lockprobe.model.changes import Comparison as Comparison
 from lockprobe.model.errors import (
     ExitCode as ExitCode,
@@ -64,4 +65,3 @@ from lockprobe.model.verdicts import (
     ScenarioVerdict as ScenarioVerdict,
 )
 from lockprobe.model.watching import Update as Update
-from lockprobe.watch.loop import Watch as Watch

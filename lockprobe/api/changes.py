@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lockprobe.api.databases import DatabaseChoice, fleet_for
+from lockprobe.api.databases import DatabaseChoice, servers_for
 from lockprobe.api.scenarios import (
     LevelChoice,
     ParamChoice,
@@ -31,8 +31,8 @@ def compare(
     matrix = choose_matrix(isolation, repeat, all_plans)
     if not isolation:
         matrix = replace(matrix, levels=(None,))
-    with fleet_for(db) as fleet:
-        if len(fleet.berths) != 2:
+    with servers_for(db) as servers:
+        if len(servers.handles) != 2:
             raise InputError("A comparison needs two different databases: --from and --to.")
-        results = matrix.run(chosen, fleet)
+        results = matrix.run(chosen, servers)
     return Comparison(tuple(find_moves(result, len(matrix.levels)) for result in results))

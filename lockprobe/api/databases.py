@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from lockprobe.matrix.fleet import Fleet, FleetOptions, Progress
+from lockprobe.matrix.server_set import Progress, ServerOptions, ServerSet
 from lockprobe.model.errors import InputError
 from lockprobe.model.script import Guards
 from lockprobe.servers import (
@@ -35,16 +35,16 @@ class Databases:
         if guard < 1:
             raise InputError("--guard must be at least 1 second.")
         targets = choose_targets(names) or DEFAULT_TARGETS
-        options = FleetOptions(
+        options = ServerOptions(
             SourceOptions.parse(source, images),
             Guards(guard),
             not use_url_account,
-            progress or FleetOptions.progress,
+            progress or ServerOptions.progress,
         )
-        self.fleet = Fleet(targets, options)
+        self.servers = ServerSet(targets, options)
 
     def close(self) -> None:
-        self.fleet.close()
+        self.servers.close()
 
     def __enter__(self) -> Self:
         return self
@@ -61,10 +61,10 @@ DatabaseChoice = Databases | str | Iterable[str] | None
 
 
 @contextmanager
-def fleet_for(db: DatabaseChoice) -> Iterator[Fleet]:
+def servers_for(db: DatabaseChoice) -> Iterator[ServerSet]:
     """The caller's own servers, or new ones for the length of one call."""
     if isinstance(db, Databases):
-        yield db.fleet
+        yield db.servers
         return
     with Databases(*([db] if isinstance(db, str) else db or ())) as databases:
-        yield databases.fleet
+        yield databases.servers

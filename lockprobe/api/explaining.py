@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TextIO
 
 from lockprobe.api.files import create
-from lockprobe.diagnosis.grouping import group
 from lockprobe.diagnosis.wording import listing, plural
+from lockprobe.jobs.explain.grouping import group
 from lockprobe.logs import masking
-from lockprobe.logs.innodb_records import Schema
+from lockprobe.logs.innodb.records import Schema
 from lockprobe.logs.lines import LONGEST, Lines
 from lockprobe.logs.reader import LogReader
 from lockprobe.logs.recording import latest
@@ -43,7 +43,7 @@ def explain(
         raise InputError("Give a log to read, or - for standard input.")
     layouts = None
     if schema is not None:
-        from lockprobe.logs.innodb_schema import read_schema
+        from lockprobe.logs.innodb.schema import read_schema
 
         layouts = read_schema(Path(schema))
     notes: list[str] = []

@@ -3,7 +3,7 @@
 from itertools import count
 from pathlib import Path
 
-from lockprobe.api.databases import DatabaseChoice, fleet_for
+from lockprobe.api.databases import DatabaseChoice, servers_for
 from lockprobe.api.files import create
 from lockprobe.api.scenarios import (
     LevelChoice,
@@ -12,11 +12,11 @@ from lockprobe.api.scenarios import (
     choose_matrix,
     choose_scenarios,
 )
-from lockprobe.explore.cell import Explorer
+from lockprobe.jobs.explore.cell import Explorer
 from lockprobe.model.errors import InputError
 from lockprobe.model.exploration import (
-    Discovery,
     Exploration,
+    Finding,
     ScenarioExploration,
 )
 from lockprobe.scenario.write import to_yaml
@@ -38,12 +38,12 @@ def explore(
         raise InputError("--max-runs and --max-time must be above zero.")
     chosen = choose_scenarios(scenarios, params)
     matrix = choose_matrix(isolation)
-    with fleet_for(db) as fleet:
-        cells = matrix.each_cell(chosen, fleet, Explorer(max_runs, max_time).explore)
+    with servers_for(db) as servers:
+        cells = matrix.each_cell(chosen, servers, Explorer(max_runs, max_time).explore)
     return Exploration(tuple(map(ScenarioExploration, chosen, cells)))
 
 
-def save(finding: Discovery, folder: str | Path) -> Path:
+def save(finding: Finding, folder: str | Path) -> Path:
     """Writes a finding as a scenario file. One of the same name that says otherwise is kept."""
     folder, name = Path(folder), finding.scenario.name
     try:

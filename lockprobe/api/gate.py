@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lockprobe.api.databases import DatabaseChoice, fleet_for
+from lockprobe.api.databases import DatabaseChoice, servers_for
 from lockprobe.api.scenarios import (
     LevelChoice,
     ParamChoice,
@@ -10,10 +10,10 @@ from lockprobe.api.scenarios import (
     choose_matrix,
     choose_scenarios,
 )
-from lockprobe.check.judge import judge
-from lockprobe.check.mutate import try_mutations
-from lockprobe.check.mutations import Mutations
-from lockprobe.check.update import update as update_file
+from lockprobe.jobs.check.judge import judge
+from lockprobe.jobs.check.mutate import try_mutations
+from lockprobe.jobs.check.mutations import Mutations
+from lockprobe.jobs.check.update import update as update_file
 from lockprobe.model.errors import ExitCode
 from lockprobe.model.verdicts import CheckResult
 
@@ -37,10 +37,10 @@ def check(
     matrix = choose_matrix(isolation, repeat)
     # Named now, so that a misspelt `accept_mutations` does not cost a run.
     mutations = list(map(Mutations, declared, chosen)) if mutate else []
-    with fleet_for(db) as fleet:
-        verdicts = list(map(update_file if update else judge, matrix.run(chosen, fleet)))
+    with servers_for(db) as servers:
+        verdicts = list(map(update_file if update else judge, matrix.run(chosen, servers)))
         for place, named in enumerate(mutations):
             if (verdict := verdicts[place]).exit_code is ExitCode.OK:
-                tried = try_mutations(verdict.result.scenario, named, matrix, fleet)
+                tried = try_mutations(verdict.result.scenario, named, matrix, servers)
                 verdicts[place] = replace(verdict, mutations=tried)
     return CheckResult(tuple(verdicts), mutate)

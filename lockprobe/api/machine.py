@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lockprobe import engines, servers
 from lockprobe.api.databases import choose_targets
-from lockprobe.matrix.fleet import Berth, Fleet, FleetOptions
+from lockprobe.matrix.server_set import ServerHandle, ServerOptions, ServerSet
 from lockprobe.model.errors import ServerError
 from lockprobe.model.results import Server
 from lockprobe.servers import SourceOptions, Target
@@ -37,11 +37,11 @@ def doctor(*db: str, use_url_account: bool = False) -> Examination:
     """Lists the sources. On each URL's server it makes a scratch database and causes one wait."""
     checkups: list[Checkup] = []
     if urls := _urls(db):
-        fleet = Fleet(urls, FleetOptions(own_account=not use_url_account))
+        borrowed = ServerSet(urls, ServerOptions(own_account=not use_url_account))
         try:
-            checkups = fleet.each(_check_up)
+            checkups = borrowed.each(_check_up)
         finally:
-            fleet.close()
+            borrowed.close()
     return Examination(tuple(servers.survey()), tuple(checkups))
 
 
@@ -64,8 +64,8 @@ def _urls(names: Iterable[str]) -> list[Target]:
     return [target for target in choose_targets(names) if target.url]
 
 
-def _check_up(berth: Berth) -> Checkup:
+def _check_up(handle: ServerHandle) -> Checkup:
     try:
-        return Checkup(str(berth.target), berth.engine().server)
+        return Checkup(str(handle.target), handle.engine().server)
     except ServerError as error:
-        return Checkup(str(berth.target), None, str(error))
+        return Checkup(str(handle.target), None, str(error))

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from lockprobe.api.databases import DatabaseChoice, fleet_for
-from lockprobe.matrix.fleet import Berth
-from lockprobe.migration.files import Inputs, find_migrations, require_file
+from lockprobe.api.databases import DatabaseChoice, servers_for
+from lockprobe.jobs.migration.files import Inputs, find_migrations, require_file
+from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.defaults import DEFAULT_ROWS
 from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.migration import MigrationCell, MigrationResult, Wrapping
@@ -28,7 +28,7 @@ def migration(
     With `match_dialect`, which is the default if `db` is not given, databases whose SQL the files
     are plainly not in are left out. The result is true only if nothing is left to mend or accept.
     """
-    from lockprobe.migration.rehearsal import Texts, rehearse
+    from lockprobe.jobs.migration.rehearsal import Texts, rehearse
 
     if transaction not in list(Wrapping):
         raise InputError(f"--transaction {transaction}: {suggest(transaction, Wrapping)}")
@@ -39,20 +39,20 @@ def migration(
         raise InputError("Give --schema: a dump or a script of the database before the migration.")
     files, notes = find_migrations(migrations, [*schemas, *workloads])
     inputs = Inputs(files, schemas, workloads, Wrapping(transaction), rows)
-    with fleet_for(db) as fleet:
-        chosen = fleet.berths
+    with servers_for(db) as servers:
+        chosen = servers.handles
         if not db if match_dialect is None else match_dialect:
             chosen = [each for each in chosen if inputs.suits(each.target.engine)] or chosen
-        for berth in fleet.berths:
-            if berth in chosen:
-                Texts.read(inputs, berth.target.engine)  # Before any server starts.
+        for handle in servers.handles:
+            if handle in chosen:
+                Texts.read(inputs, handle.target.engine)  # Before any server starts.
             else:
-                notes.append(f"Not run on {berth.target}: the files are in another dialect.")
+                notes.append(f"Not run on {handle.target}: the files are in another dialect.")
 
-        def job(berth: Berth) -> MigrationCell | None:
-            return rehearse(inputs, berth) if berth in chosen else None
+        def job(handle: ServerHandle) -> MigrationCell | None:
+            return rehearse(inputs, handle) if handle in chosen else None
 
-        return MigrationResult(tuple(filter(None, fleet.each(job))), tuple(notes))
+        return MigrationResult(tuple(filter(None, servers.each(job))), tuple(notes))
 
 
 def _files(choice: Files) -> list[Path]:

@@ -1,6 +1,6 @@
 """Trying changes against a scenario's waits and deadlocks."""
 
-from lockprobe.api.databases import DatabaseChoice, fleet_for
+from lockprobe.api.databases import DatabaseChoice, servers_for
 from lockprobe.api.scenarios import (
     LevelChoice,
     ParamChoice,
@@ -23,10 +23,10 @@ def find_remedies(
 
     No file is written: a change comes back as a diff.
     """
-    from lockprobe.remedies.search import try_remedies
+    from lockprobe.jobs.remedies.search import try_remedies
 
     chosen = choose_scenarios(scenarios, params)
     matrix = choose_matrix(isolation, repeat, all_plans)
-    with fleet_for(db) as fleet:
-        results = matrix.run(chosen, fleet)
-        return RemedyResult(results, tuple(try_remedies(each, matrix, fleet) for each in results))
+    with servers_for(db) as servers:
+        results = matrix.run(chosen, servers)
+        return RemedyResult(results, tuple(try_remedies(each, matrix, servers) for each in results))

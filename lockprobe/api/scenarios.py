@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from lockprobe.api.databases import DatabaseChoice, fleet_for
+from lockprobe.api.databases import DatabaseChoice, servers_for
 from lockprobe.matrix.cells import Matrix
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import Isolation
@@ -44,8 +44,8 @@ def run(
     """
     chosen = choose_scenarios(scenarios, params)
     matrix = choose_matrix(isolation, repeat, all_plans)
-    with fleet_for(db) as fleet:
-        return RunResult(matrix.run(chosen, fleet))
+    with servers_for(db) as servers:
+        return RunResult(matrix.run(chosen, servers))
 
 
 def choose_scenarios(choices: Iterable[ScenarioChoice], params: ParamChoice) -> list[Scenario]:

@@ -3,10 +3,10 @@
 from os import PathLike
 from pathlib import Path
 
+from lockprobe.jobs.watch.loop import Watch
+from lockprobe.jobs.watch.pace import SHORTEST_PAUSE
 from lockprobe.model.errors import InputError, ServerError
 from lockprobe.servers.urls import borrow, parse_url
-from lockprobe.watch.loop import Watch
-from lockprobe.watch.pace import SHORTEST_PAUSE
 
 _LONGEST_INTERVAL = 3600
 

@@ -7,14 +7,14 @@ import typer
 
 from lockprobe import api
 from lockprobe.cli.output import show
-from lockprobe.report.blocks import Finding, Paragraph, Tone
+from lockprobe.report.blocks import Callout, Paragraph, Tone
 from lockprobe.report.text import one_line
 
 
 def list_builtins() -> None:
     """Show the built-in scenarios."""
     topics = [
-        Finding(topic, "", [(scenario.name, scenario.title or "") for scenario in scenarios])
+        Callout(topic, "", [(scenario.name, scenario.title or "") for scenario in scenarios])
         for topic, scenarios in api.list_builtins().items()
     ]
     hint = "`lockprobe run NAME` runs one. `lockprobe new MINE --from NAME` copies it."

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lockprobe.model.errors import InputError
-from lockprobe.report.blocks import Block, Finding, Tone
+from lockprobe.report.blocks import Block, Callout, Tone
 from lockprobe.report.text import one_line
 
 # The runner obeys a line that starts with two colons, and `##[` anywhere in a line.
@@ -37,7 +37,7 @@ def annotations(blocks: Iterable[Block]) -> str:
     """An error for each bad finding, on its line where it has one."""
     lines = []
     for block in blocks:
-        if isinstance(block, Finding) and block.tone is Tone.BAD:
+        if isinstance(block, Callout) and block.tone is Tone.BAD:
             properties = {"title": f"lockprobe: {block.place}"}
             if place := _PLACE.fullmatch(block.place):
                 file = os.path.relpath(place["file"], os.environ.get("GITHUB_WORKSPACE"))

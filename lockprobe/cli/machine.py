@@ -9,7 +9,7 @@ from lockprobe import api
 from lockprobe.cli import options
 from lockprobe.cli.output import show
 from lockprobe.model.errors import ExitCode
-from lockprobe.report.blocks import Block, Finding, Heading, Tone
+from lockprobe.report.blocks import Block, Callout, Heading, Tone
 from lockprobe.report.text import one_line
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def _report(found: "Examination") -> Iterator[Block]:
     for source in found.sources:
         facts = [(f"{each.engine}:{each.version}", each.location) for each in source.servers]
         facts += [("to mend", source.mend)] if source.mend else []
-        yield Finding(
+        yield Callout(
             source.source, source.note, facts, Tone.GOOD if source.usable else Tone.WARNING
         )
     if found.urls:
@@ -53,10 +53,10 @@ def _report(found: "Examination") -> Iterator[Block]:
     yield from map(_checkup, found.urls)
 
 
-def _checkup(checkup: "Checkup") -> Finding:
+def _checkup(checkup: "Checkup") -> Callout:
     server = checkup.server
     if server is None:
-        return Finding(checkup.url, f"Nothing can run here: {checkup.problem}", tone=Tone.BAD)
+        return Callout(checkup.url, f"Nothing can run here: {checkup.problem}", tone=Tone.BAD)
     facts = [
         ("scratch database", "made, and removed again"),
         ("row waits", "seen: a known one was caused, and its blocker named"),
@@ -64,4 +64,4 @@ def _checkup(checkup: "Checkup") -> Finding:
         *([] if server.notes else [("other waits", "the instruments for every kind are on")]),
         *server.settings.items(),
     ]
-    return Finding(checkup.url, str(server), facts, Tone.WARNING if server.notes else Tone.GOOD)
+    return Callout(checkup.url, str(server), facts, Tone.WARNING if server.notes else Tone.GOOD)

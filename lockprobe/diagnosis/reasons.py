@@ -15,7 +15,7 @@ _WRITES = {"INSERT", "UPDATE", "DELETE", "REPLACE"}
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Taking:
     engine: EngineName
     lock: Lock
     level: Isolation
@@ -52,13 +52,13 @@ class Evidence:
         return self.verb in ("SELECT", "UPDATE", "DELETE") and named
 
 
-def _queue(evidence: Evidence) -> str | None:
+def _queue(evidence: Taking) -> str | None:
     if evidence.lock.queued:
         return "a new request waits behind an earlier one that it conflicts with, granted or not"
     return None
 
 
-def _auto_inc(evidence: Evidence) -> str | None:
+def _auto_inc(evidence: Taking) -> str | None:
     if evidence.lock.held_mode == AUTO_INC:
         return (
             "an INSERT that cannot count its rows beforehand keeps the table's AUTO_INCREMENT to"
@@ -67,7 +67,7 @@ def _auto_inc(evidence: Evidence) -> str | None:
     return None
 
 
-def _serializable_read(evidence: Evidence) -> str | None:
+def _serializable_read(evidence: Taking) -> str | None:
     is_plain = evidence.verb == "SELECT" and {"FOR", "LOCK"}.isdisjoint(evidence.words)
     on_rows = evidence.lock.kind in (LockKind.ROW, LockKind.GAP)
     if (
@@ -80,7 +80,7 @@ def _serializable_read(evidence: Evidence) -> str | None:
     return None
 
 
-def _full_scan(evidence: Evidence) -> str | None:
+def _full_scan(evidence: Taking) -> str | None:
     scans = evidence.taker.plan if evidence.taker else ()
     # Below REPEATABLE READ a scan lets go of the rows that do not match.
     keeps_all = evidence.level in (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
@@ -96,7 +96,7 @@ def _full_scan(evidence: Evidence) -> str | None:
     return None
 
 
-def _short_of_limit(evidence: Evidence) -> str | None:
+def _short_of_limit(evidence: Taking) -> str | None:
     found, limit = evidence.rows_found, evidence.limit
     is_own = evidence.lock.kind is LockKind.GAP and not evidence.taken_in
     if is_own and found is not None and limit and found < limit:
@@ -107,13 +107,13 @@ def _short_of_limit(evidence: Evidence) -> str | None:
     return None
 
 
-def _no_match(evidence: Evidence) -> str | None:
+def _no_match(evidence: Taking) -> str | None:
     if evidence.lock.kind is LockKind.GAP and evidence.is_search and evidence.rows_found == 0:
         return "it matched no row, so it locked the gap where such a row would go"
     return None
 
 
-def _range(evidence: Evidence) -> str | None:
+def _range(evidence: Taking) -> str | None:
     if evidence.lock.kind is not LockKind.GAP or evidence.taker is None:
         return None
     if evidence.is_search:
@@ -124,7 +124,7 @@ def _range(evidence: Evidence) -> str | None:
     return None
 
 
-def _foreign_key(evidence: Evidence) -> str | None:
+def _foreign_key(evidence: Taking) -> str | None:
     routes = evidence.taken_in
     is_check = routes and all(each.startswith(_KEY_CHECK) for each in routes)
     if is_check and evidence.lock.kind is LockKind.ROW:
@@ -132,14 +132,14 @@ def _foreign_key(evidence: Evidence) -> str | None:
     return None
 
 
-def _open_transaction(evidence: Evidence) -> str | None:
+def _open_transaction(evidence: Taking) -> str | None:
     on_table = evidence.lock.kind in (LockKind.TABLE, LockKind.METADATA) and evidence.lock.table
     if on_table and evidence.verb in ("SELECT", *_WRITES):
         return "a transaction keeps a lock on every table that it has used until it ends"
     return None
 
 
-_REASONS: tuple[Callable[[Evidence], str | None], ...] = (
+_REASONS: tuple[Callable[[Taking], str | None], ...] = (
     _queue,
     _auto_inc,
     _serializable_read,
@@ -152,5 +152,5 @@ _REASONS: tuple[Callable[[Evidence], str | None], ...] = (
 )
 
 
-def reason(evidence: Evidence) -> str | None:
+def reason(evidence: Taking) -> str | None:
     return next(filter(None, (rule(evidence) for rule in _REASONS)), None)

@@ -7,14 +7,14 @@ from lockprobe.model.migration import SaferForm
 
 
 @dataclass(frozen=True)
-class Rule:
+class SaferFormRule:
     sign: str
     """A pattern of the words of the statements that it is for."""
     form: SaferForm
 
 
-def _rule(name: str, sign: str, advice: str, *example: str) -> Rule:
-    return Rule(sign, SaferForm(name, advice, example))
+def _rule(name: str, sign: str, advice: str, *example: str) -> SaferFormRule:
+    return SaferFormRule(sign, SaferForm(name, advice, example))
 
 
 _BACKFILL = r"^(UPDATE|DELETE|WITH|MERGE|INSERT|REPLACE)"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lockprobe.diagnosis import locks
 from lockprobe.diagnosis.failures import failure_facts
 from lockprobe.diagnosis.levels import level_facts, level_of
-from lockprobe.diagnosis.reasons import Evidence, reason
+from lockprobe.diagnosis.reasons import Taking, reason
 from lockprobe.diagnosis.wording import listing, main_verb, shorten, step_list, step_name
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.results import Cell, Scan, StepResult, Wait, WaitEnd
@@ -64,7 +64,7 @@ def wait_facts(cell: Cell, step: StepResult, wait: Wait) -> Iterator[Fact]:
     if chain := _chain(cell, step, wait):
         yield "chain", chain
     level = level_of(cell, taker) if taker else cell.sessions[wait.blocker].isolation
-    if why := reason(Evidence(engine, lock, level, taker, wait.taken_in)):
+    if why := reason(Taking(engine, lock, level, taker, wait.taken_in)):
         yield "why", why
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import cache
 
-from lockprobe.engines.protocol import Block
+from lockprobe.engines.protocol import WaitEdge
 
 
-def on_cycles(blocks: Sequence[Block]) -> list[Block]:
+def on_cycles(edges: Sequence[WaitEdge]) -> list[WaitEdge]:
     """A prepared transaction is on none: it waits for nothing, whatever its session does."""
-    edges = [block for block in blocks if block.blocker and not block.prepared]
+    edges = [edge for edge in edges if edge.blocker and not edge.prepared]
     blockers: dict[int | None, set[int | None]] = {}
     for edge in edges:
         blockers.setdefault(edge.waiter, set()).add(edge.blocker)

@@ -37,7 +37,7 @@ class Storage:
 
 
 @dataclass(frozen=True)
-class Footprint:
+class StorageSnapshot:
     storage: Mapping[int | str, Storage]
     """For each table or partition."""
     rows_walked: int = 0
@@ -99,7 +99,7 @@ class Inspector(Protocol):
     def patient(self, ask: Ask, *, in_transaction: bool) -> AbstractContextManager[None]:
         """Lifts the migration's timeouts, so that its wait lasts to be seen."""
 
-    def footprint(self, ask: Ask, phrase: Phrase) -> Footprint:
+    def footprint(self, ask: Ask, phrase: Phrase) -> StorageSnapshot:
         """Asked of the migration's own session, which sees what it has not committed."""
 
     def locks(self, ask: Ask, session: int) -> list[Held] | None:

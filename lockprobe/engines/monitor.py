@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from lockprobe.engines.protocol import Block
+from lockprobe.engines.protocol import WaitEdge
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.incidents import Incident, Participant
 from lockprobe.model.results import Server
@@ -30,7 +30,7 @@ class Activity:
 
 @dataclass(frozen=True)
 class Look:
-    blocks: Sequence[Block] = ()
+    edges: Sequence[WaitEdge] = ()
     """With a blocker or suspects, `blind_spot` may still say what is unknown about the lock."""
     activities: Mapping[int, Activity] = field(default_factory=dict)
     """For each connection that the blocks name, unless it has gone."""

@@ -57,7 +57,7 @@ class Glance:
 
 
 @dataclass(frozen=True)
-class Block:
+class WaitEdge:
     """One session stopped by another. Both are the server's connection ids."""
 
     waiter: int
@@ -75,7 +75,7 @@ class Block:
 class PastWait:
     """A wait that the server told of, and that was over when its statement ended."""
 
-    block: Block
+    edge: WaitEdge
     gave_up: bool
 
 
@@ -123,10 +123,10 @@ class Observer(Protocol[S_contra]):
 
     def glance(self, sessions: Sequence[S_contra]) -> Glance: ...
 
-    def blocks(self, sessions: Sequence[S_contra]) -> list[Block]:
+    def edges(self, sessions: Sequence[S_contra]) -> list[WaitEdge]:
         """Who stops whom, right after a glance. A blocker need not be among `sessions`."""
 
-    def will_break(self, cycle: Sequence[Block]) -> bool:
+    def will_break(self, cycle: Sequence[WaitEdge]) -> bool:
         """Whether a deadlock check is still to come that can see this cycle of waits."""
 
     def past_waits(
@@ -137,10 +137,10 @@ class Observer(Protocol[S_contra]):
     def tables(self, session: S_contra) -> list[TableUse] | None:
         """None if the server does not show them."""
 
-    def deadlock(self, victim: S_contra, sessions: Sequence[S_contra]) -> list[Block]:
+    def deadlock(self, victim: S_contra, sessions: Sequence[S_contra]) -> list[WaitEdge]:
         """The cycle that has just ended the victim's statement, if the server describes it."""
 
-    def locate(self, block: Block, sessions: Sequence[S_contra]) -> Lock:
+    def locate(self, edge: WaitEdge, sessions: Sequence[S_contra]) -> Lock:
         """Adds the keys that take a search of the table to find. Slow, so only for replays."""
 
 

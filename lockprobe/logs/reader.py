@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lockprobe.logs import innodb_sections as sections
-from lockprobe.logs.innodb_deadlocks import deadlock_incident
-from lockprobe.logs.innodb_records import Schema
-from lockprobe.logs.innodb_waits import TransactionList
+from lockprobe.logs.innodb import sections
+from lockprobe.logs.innodb.deadlocks import deadlock_incident
+from lockprobe.logs.innodb.records import Schema
+from lockprobe.logs.innodb.waits import TransactionList
 from lockprobe.logs.lines import Line, Lines, find_time, unescape
-from lockprobe.logs.postgres_entries import read_entry
-from lockprobe.logs.postgres_incidents import PostgresLog
+from lockprobe.logs.postgres.entries import read_entry
+from lockprobe.logs.postgres.incidents import PostgresLog
 from lockprobe.logs.recording import from_line
 from lockprobe.model.errors import InputError
 from lockprobe.model.incidents import Incident
@@ -77,7 +77,7 @@ class LogReader:
         elif _POSTGRES_SIGN.search(text):
             yield from self._postgres_message(line)
 
-    def _deadlock(self, section: sections.Section) -> Iterator[Incident]:
+    def _deadlock(self, section: sections.StatusSection) -> Iterator[Incident]:
         if incident := deadlock_incident(section, self._lines.name, self._schema):
             yield incident
 

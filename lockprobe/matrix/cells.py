@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeVar
 
-from lockprobe.matrix.fleet import Berth, Fleet
+from lockprobe.matrix.server_set import ServerHandle, ServerSet
 from lockprobe.model.errors import ExitCode, InputError, LockprobeError, ServerError
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, ScenarioResult, Status
@@ -18,7 +18,7 @@ from lockprobe.scenario.prepare import prepare
 from lockprobe.scenario.selectors import choose
 
 T = TypeVar("T")
-CellJob = Callable[[Berth, Scenario, Isolation, Mapping[str, str]], T]
+CellJob = Callable[[ServerHandle, Scenario, Isolation, Mapping[str, str]], T]
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,16 @@ class Matrix:
     all_plans: bool = False
     causes: bool = True
 
-    def run(self, scenarios: Sequence[Scenario], fleet: Fleet) -> tuple[ScenarioResult, ...]:
-        by_scenario = self.each_cell(scenarios, fleet, self.cell)
+    def run(self, scenarios: Sequence[Scenario], servers: ServerSet) -> tuple[ScenarioResult, ...]:
+        by_scenario = self.each_cell(scenarios, servers, self.cell)
         return tuple(map(ScenarioResult, scenarios, by_scenario))
 
     def each_cell(
-        self, scenarios: Sequence[Scenario], fleet: Fleet, job: CellJob[T]
+        self, scenarios: Sequence[Scenario], servers: ServerSet, job: CellJob[T]
     ) -> list[tuple[T, ...]]:
         """For each scenario, the job's results by params, then by server, then by level."""
-        self.check_sql(scenarios, fleet)
-        by_server = fleet.each(lambda berth: self._run_on(berth, scenarios, job))
+        self.check_sql(scenarios, servers)
+        by_server = servers.each(lambda handle: self._run_on(handle, scenarios, job))
         size = len(self.levels)
         return [
             tuple(
@@ -49,9 +49,9 @@ class Matrix:
             for columns in zip(*by_server, strict=True)
         ]
 
-    def check_sql(self, scenarios: Sequence[Scenario], fleet: Fleet) -> None:
+    def check_sql(self, scenarios: Sequence[Scenario], servers: ServerSet) -> None:
         """Finds SQL that is missing or unfit for a chosen engine, before any server starts."""
-        choices = dict.fromkeys(berth.target.engines for berth in fleet.berths)
+        choices = dict.fromkeys(handle.target.engines for handle in servers.handles)
         for scenario, engines in product(scenarios, choices):
             # A server that may turn out to be MySQL or MariaDB has to be wrong as both.
             mistakes = []
@@ -65,24 +65,24 @@ class Matrix:
                 raise mistakes[0]
 
     def _run_on(
-        self, berth: Berth, scenarios: Sequence[Scenario], job: CellJob[T]
+        self, handle: ServerHandle, scenarios: Sequence[Scenario], job: CellJob[T]
     ) -> list[list[T]]:
         # Started now, so that every cell has the server's true name. Each cell tells of a failure.
-        if any(_could_apply(berth, scenario) for scenario in scenarios):
+        if any(_could_apply(handle, scenario) for scenario in scenarios):
             with suppress(ServerError):
-                berth.engine()
-        levels = [level or berth.server.default_isolation for level in self.levels]
+                handle.engine()
+        levels = [level or handle.server.default_isolation for level in self.levels]
         columns = []
         for number, scenario in enumerate(scenarios, 1):
             cells = product(combinations(scenario), levels)
-            columns.append([job(berth, scenario, level, labels) for labels, level in cells])
-            if berth.is_up:
-                berth.report(f"finished {scenario.name} ({number} of {len(scenarios)})")
+            columns.append([job(handle, scenario, level, labels) for labels, level in cells])
+            if handle.is_up:
+                handle.report(f"finished {scenario.name} ({number} of {len(scenarios)})")
         return columns
 
     def cell(
         self,
-        berth: Berth,
+        handle: ServerHandle,
         scenario: Scenario,
         level: Isolation,
         labels: Mapping[str, str],
@@ -90,44 +90,44 @@ class Matrix:
     ) -> Cell:
         """`script` runs in place of the scenario's own."""
         try:
-            if absent := not_applicable(berth, scenario, level, labels):
+            if absent := not_applicable(handle, scenario, level, labels):
                 return absent
-            script = script or prepare(scenario, berth.server.engine, level, labels)
+            script = script or prepare(scenario, handle.server.engine, level, labels)
             endings = run_cell(
-                berth.engine(),
+                handle.engine(),
                 script,
-                berth.stop,
+                handle.stop,
                 repeat=self.repeat,
                 all_plans=self.all_plans,
                 causes=self.causes,
             )
         except LockprobeError as error:
-            return failed(berth, level, labels, error)
-        ran = Cell(berth.server, level, labels, Status.RAN, sessions=script.sessions)
+            return failed(handle, level, labels, error)
+        ran = Cell(handle.server, level, labels, Status.RAN, sessions=script.sessions)
         cells = [replace(ran, **vars(each)) for each in endings]
         exit_code = max(_exit_code(scenario, cell) for cell in cells)
         return replace(cells[0], variations=tuple(cells[1:]), exit_code=exit_code)
 
 
 def not_applicable(
-    berth: Berth, scenario: Scenario, level: Isolation, labels: Mapping[str, str]
+    handle: ServerHandle, scenario: Scenario, level: Isolation, labels: Mapping[str, str]
 ) -> Cell | None:
-    if _could_apply(berth, scenario) and berth.engine().server.engine in scenario.engines:
+    if _could_apply(handle, scenario) and handle.engine().server.engine in scenario.engines:
         return None
     reason = f"The scenario is for {' and '.join(scenario.engines)} only."
-    return Cell(berth.server, level, labels, Status.NOT_APPLICABLE, reason)
+    return Cell(handle.server, level, labels, Status.NOT_APPLICABLE, reason)
 
 
 def failed(
-    berth: Berth, level: Isolation, labels: Mapping[str, str], error: LockprobeError
+    handle: ServerHandle, level: Isolation, labels: Mapping[str, str], error: LockprobeError
 ) -> Cell:
     if isinstance(error, ServerError):
-        berth.check_alive()
-    return Cell(berth.server, level, labels, Status.FAILED, str(error), exit_code=error.exit_code)
+        handle.check_alive()
+    return Cell(handle.server, level, labels, Status.FAILED, str(error), exit_code=error.exit_code)
 
 
-def _could_apply(berth: Berth, scenario: Scenario) -> bool:
-    return not set(berth.target.engines).isdisjoint(scenario.engines)
+def _could_apply(handle: ServerHandle, scenario: Scenario) -> bool:
+    return not set(handle.target.engines).isdisjoint(scenario.engines)
 
 
 def _exit_code(scenario: Scenario, cell: Cell) -> ExitCode:

@@ -21,7 +21,7 @@ class FindingKind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Discovery:
+class Finding:
     kind: FindingKind
     order: tuple[int, ...]
     """The numbers of the steps that it needs, in the order that brings it about."""
@@ -46,7 +46,7 @@ class CellExploration:
     """Those of the search, without those that shrank its findings."""
     incomplete: str | None = None
     """Why some orders were not covered."""
-    findings: tuple[Discovery, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
     @property
     def is_complete(self) -> bool:

@@ -61,7 +61,7 @@ class SaferForm:
 
 
 @dataclass(frozen=True)
-class Problem:
+class MigrationProblem:
     concern: Concern
     message: str
     safer: tuple[SaferForm, ...] = ()
@@ -118,7 +118,7 @@ class StatementResult:
     """With `algorithm`, the least that MySQL or MariaDB accepts for it."""
     failing: tuple[WorkloadFailure, ...] = ()
     """Workload statements that gave an error, and so are not known to get past it."""
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[MigrationProblem, ...] = ()
     acceptance: str | None = None
     """The reason in the comment that accepts a problem."""
 
@@ -131,7 +131,7 @@ class StatementResult:
         return bool(self.scanned)
 
     @property
-    def open_problems(self) -> tuple[Problem, ...]:
+    def open_problems(self) -> tuple[MigrationProblem, ...]:
         return tuple(problem for problem in self.problems if not problem.accepted)
 
     @property

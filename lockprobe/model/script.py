@@ -50,7 +50,7 @@ class Saved:
 
 
 @dataclass(frozen=True)
-class Turn:
+class BoundStep:
     """One step, ready to send but for the values that earlier steps save."""
 
     number: int
@@ -94,11 +94,11 @@ class Script:
     setup: tuple[Statement | SqlFile | Fill, ...]
     sessions: Mapping[str, SessionSettings]
     """Every session that has a step, in order of appearance."""
-    order: tuple[Turn | Pause, ...]
+    order: tuple[BoundStep | Pause, ...]
 
     @property
-    def turns(self) -> tuple[Turn, ...]:
-        return tuple(item for item in self.order if isinstance(item, Turn))
+    def steps(self) -> tuple[BoundStep, ...]:
+        return tuple(item for item in self.order if isinstance(item, BoundStep))
 
     @property
     def texts(self) -> Iterator[str]:
@@ -108,7 +108,7 @@ class Script:
                 yield item.sql
             elif isinstance(item, SqlFile):
                 yield from (statement.sql for statement in item.statements)
-        yield from (turn.text for turn in self.turns)
+        yield from (step.text for step in self.steps)
 
     def with_setup_sql(self, change: Callable[[str], str]) -> "Script":
         def changed(statement: Statement) -> Statement:

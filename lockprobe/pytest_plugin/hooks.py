@@ -47,10 +47,10 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 @pytest.fixture(scope="session")
 def lockprobe_db(request: pytest.FixtureRequest) -> "Databases":
     """The servers that the scenario files use, for `lockprobe.check(..., db=lockprobe_db)`."""
-    from lockprobe.pytest_plugin.bench import Bench
+    from lockprobe.pytest_plugin.shared_servers import SharedServers
 
     try:
-        bench = Bench.of(request.config)
+        bench = SharedServers.of(request.config)
     except InputError as error:
         raise pytest.fail.Exception(f"lockprobe: {error}", pytrace=False) from None
     bench.close_with(request.session)

@@ -11,15 +11,15 @@ from typing import Any, NoReturn, TypeVar
 
 import pytest
 
-from lockprobe.check.judge import judge
 from lockprobe.cli.github import defused
-from lockprobe.matrix.fleet import Berth
+from lockprobe.jobs.check.judge import judge
+from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.errors import ExitCode, InputError, ServerError
 from lockprobe.model.names import Isolation
 from lockprobe.model.results import Cell, ScenarioResult, Status
 from lockprobe.model.scenario import Scenario
 from lockprobe.pytest_plugin import ids
-from lockprobe.pytest_plugin.bench import Bench
+from lockprobe.pytest_plugin.shared_servers import SharedServers
 from lockprobe.report.check import scenario_blocks
 from lockprobe.report.terminal import Terminal
 from lockprobe.report.text import printable
@@ -32,26 +32,26 @@ T = TypeVar("T")
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator["CellTest"]:
         try:
-            bench = Bench.of(self.config)
+            bench = SharedServers.of(self.config)
             shown_as = os.path.relpath(self.path, self.config.invocation_params.dir)
             scenario = load(self.path, shown_as)
-            bench.matrix.check_sql([scenario], bench.databases.fleet)
+            bench.matrix.check_sql([scenario], bench.databases.servers)
         except InputError as error:
             raise self.CollectError(defused(printable(str(error)))) from None
-        berths = bench.databases.fleet.berths
-        servers = zip(berths, ids.server_ids(berth.target for berth in berths), strict=True)
+        handles = bench.databases.servers.handles
+        servers = zip(handles, ids.server_ids(handle.target for handle in handles), strict=True)
         cells = list(product(combinations(scenario), servers, bench.matrix.levels))
         names = ids.distinct(
             f"{server}-{level}{ids.params_id(scenario, labels)}"
             for labels, (_, server), level in cells
         )
         stem = ids.word(scenario.name.removesuffix(".lockprobe"))
-        for name, (labels, (berth, _), level) in zip(names, cells, strict=True):
+        for name, (labels, (handle, _), level) in zip(names, cells, strict=True):
             yield CellTest.from_parent(
                 self,
                 name=f"{stem}[{name}]",
                 scenario=scenario,
-                berth=berth,
+                handle=handle,
                 level=level,
                 labels=labels,
             )
@@ -62,15 +62,15 @@ class CellTest(pytest.Item):
         self,
         *,
         scenario: Scenario,
-        berth: Berth,
+        handle: ServerHandle,
         level: Isolation,
         labels: Mapping[str, str],
         **node: Any,
     ) -> None:
         super().__init__(**node)
-        self._bench = Bench.of(self.config)
+        self._bench = SharedServers.of(self.config)
         self._scenario = scenario
-        self._berth = berth
+        self._handle = handle
         self._level = level
         self._labels = labels
         self.add_marker("lockprobe")
@@ -78,7 +78,7 @@ class CellTest(pytest.Item):
     def setup(self) -> None:
         """Whatever goes wrong here is an error to pytest, and not a failure."""
         self._bench.close_with(self.session)
-        if self._applies_to(self._berth):
+        if self._applies_to(self._handle):
             return
         cell = self._run()
         if cell.status is Status.NOT_APPLICABLE and self._applies_elsewhere():
@@ -92,31 +92,33 @@ class CellTest(pytest.Item):
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
-    def _applies_to(self, berth: Berth) -> bool:
+    def _applies_to(self, handle: ServerHandle) -> bool:
         """Starts the server, unless it is plain that the scenario is not for it."""
         engines = self._scenario.engines
 
         def has_engine() -> bool:
             with suppress(ServerError):
-                return berth.engine().server.engine in engines
+                return handle.engine().server.engine in engines
             return False
 
-        return any(each in engines for each in berth.target.engines) and self._on(berth, has_engine)
-
-    def _applies_elsewhere(self) -> bool:
-        berths = self._bench.databases.fleet.berths
-        certain = (set(berth.target.engines) <= set(self._scenario.engines) for berth in berths)
-        return any(certain) or any(map(self._applies_to, berths))
-
-    def _run(self) -> Cell:
-        matrix, berth = self._bench.matrix, self._berth
-        return self._on(
-            berth, lambda: matrix.cell(berth, self._scenario, self._level, self._labels)
+        return any(each in engines for each in handle.target.engines) and self._on(
+            handle, has_engine
         )
 
-    def _on(self, berth: Berth, job: Callable[[], T]) -> T:
+    def _applies_elsewhere(self) -> bool:
+        handles = self._bench.databases.servers.handles
+        certain = (set(handle.target.engines) <= set(self._scenario.engines) for handle in handles)
+        return any(certain) or any(map(self._applies_to, handles))
+
+    def _run(self) -> Cell:
+        matrix, handle = self._bench.matrix, self._handle
+        return self._on(
+            handle, lambda: matrix.cell(handle, self._scenario, self._level, self._labels)
+        )
+
+    def _on(self, handle: ServerHandle, job: Callable[[], T]) -> T:
         try:
-            return self._bench.on(berth, job)
+            return self._bench.on(handle, job)
         except Exception:
             # pytest's own tracebacks show each call's arguments, and so a driver's password.
             _fail(traceback.format_exc())

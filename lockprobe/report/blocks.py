@@ -35,7 +35,7 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Callout:
     place: str
     """Which cells, or which line."""
     headline: str
@@ -50,7 +50,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnHead:
     group: str
     """A title that neighbouring columns share."""
     names: tuple[str, ...]
@@ -64,11 +64,11 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     labels: Sequence[str]
     """The titles of the leading columns, which say what each row is about."""
-    columns: Sequence[Column]
+    columns: Sequence[ColumnHead]
     rows: Sequence[Row]
 
 
-Block = Heading | Paragraph | Verbatim | Finding | Table
+Block = Heading | Paragraph | Verbatim | Callout | TableBlock

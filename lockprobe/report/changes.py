@@ -10,13 +10,13 @@ from lockprobe.model.names import Outcome
 from lockprobe.model.results import Status
 from lockprobe.report.blocks import (
     Block,
-    Column,
+    Callout,
+    ColumnHead,
     Entry,
-    Finding,
     Heading,
     Paragraph,
     Row,
-    Table,
+    TableBlock,
     Tone,
 )
 from lockprobe.report.details import cell_details
@@ -47,8 +47,8 @@ def changes_report(comparison: Comparison, *, verbose: bool = False) -> Iterator
         for move in each.moves
     ]
     worst_first = sorted(moves, key=lambda named: _rank(named[2]))
-    columns = [Column("steps that change", (short,)) for _, short in _TITLES.values()]
-    yield Table(
+    columns = [ColumnHead("steps that change", (short,)) for _, short in _TITLES.values()]
+    yield TableBlock(
         ["scenario"], columns, [Row([name], _entries(move)) for name, _, move in worst_first]
     )
     for scenario in comparison.scenarios:
@@ -61,7 +61,7 @@ def changes_report(comparison: Comparison, *, verbose: bool = False) -> Iterator
                 alike.setdefault((where, explain_change(move, change)), []).append(name)
         yield from [Heading(title)] if alike else []
         for (where, explanation), names in alike.items():
-            yield Finding(f"{listing(names)} ({where})", explanation.headline, explanation.facts)
+            yield Callout(f"{listing(names)} ({where})", explanation.headline, explanation.facts)
     if not comparison.exit_code and all(
         move.was_compared and not move.changes for *_, move in moves
     ):
@@ -129,4 +129,4 @@ def _not_compared(scenario: ScenarioMoves) -> Iterator[Block]:
             if step.outcome in (Outcome.UNKNOWN, Outcome.ERROR) and (
                 why := explain_step(cell, step)
             ):
-                yield Finding(prefix + places.cell(cell), why.headline, why.facts, Tone.BAD)
+                yield Callout(prefix + places.cell(cell), why.headline, why.facts, Tone.BAD)

@@ -6,7 +6,7 @@ from lockprobe.diagnosis.steps import explain_step
 from lockprobe.diagnosis.wording import listing, plural, shorten, step_list
 from lockprobe.model.results import Status
 from lockprobe.model.verdicts import CheckResult, Difference, ScenarioVerdict
-from lockprobe.report.blocks import Block, Finding, Heading, Paragraph, Tone
+from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone
 from lockprobe.report.comparison import comparison
 from lockprobe.report.mutations import NONE_TESTED, mutation_blocks, mutation_tally
 from lockprobe.report.places import Places
@@ -33,7 +33,7 @@ def scenario_blocks(verdict: ScenarioVerdict, rerun: Rerun) -> Iterator[Block]:
     if verdict.update_problem:
         yield Paragraph(verdict.update_problem, Tone.BAD)
     if verdict.ran_nowhere:
-        yield Finding(file, f"It ran on no database. {result.cells[0].reason}", tone=Tone.BAD)
+        yield Callout(file, f"It ran on no database. {result.cells[0].reason}", tone=Tone.BAD)
     yield from failures(result.cells, places, f"{file}, ")
     for alike in _alike([each for cell in verdict.cells for each in cell.differences]):
         yield difference_finding(alike, verdict, rerun)
@@ -43,7 +43,7 @@ def scenario_blocks(verdict: ScenarioVerdict, rerun: Rerun) -> Iterator[Block]:
 
 def difference_finding(
     alike: Sequence[Difference], verdict: ScenarioVerdict, rerun: Rerun
-) -> Finding:
+) -> Callout:
     first, places = alike[0], Places(verdict.result)
     cells = [each.cell for each in alike]
     facts = [
@@ -63,7 +63,7 @@ def difference_finding(
         headline = f"step {step.number}, {step.session}: {shorten(step.sql)}"
     else:
         headline = f"steps {listing(str(step.number) for step in first.steps)}"
-    return Finding(str(first.where), headline, facts, Tone.BAD)
+    return Callout(str(first.where), headline, facts, Tone.BAD)
 
 
 def summary(result: CheckResult) -> Paragraph:

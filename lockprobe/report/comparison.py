@@ -10,7 +10,7 @@ from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult
 from lockprobe.model.scenario import Step
 from lockprobe.model.values import literal
-from lockprobe.report.blocks import Column, Entry, Row, Table, Tone
+from lockprobe.report.blocks import ColumnHead, Entry, Row, TableBlock, Tone
 from lockprobe.report.places import Places
 
 LEVEL_NAMES = {
@@ -22,12 +22,12 @@ LEVEL_NAMES = {
 _LONGEST_VALUE = 12
 
 
-def comparison(result: ScenarioResult) -> Table:
+def comparison(result: ScenarioResult) -> TableBlock:
     """Leaves out the steps that are `ok`, with the same result, everywhere."""
     places = Places(result)
     sweeps = by_params(result)
     columns = [
-        Column(places.server(cell.server), LEVEL_NAMES[cell.isolation]) for cell in sweeps[0]
+        ColumnHead(places.server(cell.server), LEVEL_NAMES[cell.isolation]) for cell in sweeps[0]
     ]
     rows = []
     for step in result.scenario.steps:
@@ -47,7 +47,7 @@ def comparison(result: ScenarioResult) -> Table:
         if any(other_levels(cell, session) for cell in result.cells):
             lines = [[absent(cell) or _level(cell, session) for cell in cells] for cells in sweeps]
             rows += _rows(f"{session} runs at", places, sweeps, lines)
-    return Table(["step", *places.swept], columns, rows)
+    return TableBlock(["step", *places.swept], columns, rows)
 
 
 def by_params(result: ScenarioResult) -> list[list[Cell]]:

@@ -8,7 +8,7 @@ from lockprobe.diagnosis.steps import describe_plan
 from lockprobe.diagnosis.wording import plural
 from lockprobe.model.results import Cell, StepResult
 from lockprobe.model.values import literal
-from lockprobe.report.blocks import Block, Finding, Heading, Verbatim
+from lockprobe.report.blocks import Block, Callout, Heading, Verbatim
 from lockprobe.report.places import Places
 from lockprobe.report.text import one_line
 
@@ -17,7 +17,7 @@ def cell_details(cell: Cell, places: Places) -> Iterator[Block]:
     if cell.steps:
         yield Heading(places.cell(cell))
     for step in cell.steps:
-        yield Finding(f"{step.number} {step.session}", "", list(_facts(step)))
+        yield Callout(f"{step.number} {step.session}", "", list(_facts(step)))
         if step.rows:
             rows = [[one_line(literal(value)) for value in row] for row in step.rows]
             yield Verbatim(tabulate(rows, step.columns, disable_numparse=True))

@@ -15,7 +15,7 @@ from lockprobe.model.incidents import (
 )
 from lockprobe.model.locks import SAFE_SNAPSHOT, Lock
 from lockprobe.model.names import LockKind
-from lockprobe.report.blocks import Block, Finding, Heading, Paragraph, Tone, Verbatim
+from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
 
 Fact = tuple[str, str]
 _SQL_WIDTH = 400
@@ -76,9 +76,9 @@ def _group(group: Group, verbose: bool) -> Iterator[Block]:
             ("remedy", pattern.remedy),
             ("reproduce", f"lockprobe run {pattern.scenario}"),
         ]
-        yield Finding("Pattern", f"{pattern.title[0].upper()}{pattern.title[1:]}.", facts + gaps)
+        yield Callout("Pattern", f"{pattern.title[0].upper()}{pattern.title[1:]}.", facts + gaps)
     else:
-        yield Finding("Pattern", "No known pattern fits what the log shows.", gaps)
+        yield Callout("Pattern", "No known pattern fits what the log shows.", gaps)
     if verbose and incident.raw:
         yield Verbatim(incident.raw)
 
@@ -91,7 +91,7 @@ def _repeats(group: Group) -> str:
     return f"Seen {group.count:,} times{span}.{longest} This is one of them."
 
 
-def _participant(member: Participant, incident: Incident, verbose: bool) -> Finding:
+def _participant(member: Participant, incident: Incident, verbose: bool) -> Callout:
     def statement(sql: str) -> str:
         return sql if verbose else shorten(sql, _SQL_WIDTH)
 
@@ -111,7 +111,7 @@ def _participant(member: Participant, incident: Incident, verbose: bool) -> Find
     ]
     title = _name(member.id, incident) + (f" ({', '.join(roles)})" if roles else "")
     nothing = "" if facts else "The log gives only its id."
-    return Finding(title, nothing, facts, Tone.BAD if member.id == incident.victim else Tone.PLAIN)
+    return Callout(title, nothing, facts, Tone.BAD if member.id == incident.victim else Tone.PLAIN)
 
 
 def _wait(member: Participant, lock: Lock) -> Iterator[Fact]:

@@ -6,8 +6,8 @@ from lockprobe.diagnosis.steps import Explanation, explain_step
 from lockprobe.diagnosis.wording import plural, shorten
 from lockprobe.model.exploration import (
     CellExploration,
-    Discovery,
     Exploration,
+    Finding,
     FindingKind,
     ScenarioExploration,
 )
@@ -15,13 +15,13 @@ from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult
 from lockprobe.report.blocks import (
     Block,
-    Column,
+    Callout,
+    ColumnHead,
     Entry,
-    Finding,
     Heading,
     Paragraph,
     Row,
-    Table,
+    TableBlock,
     Tone,
 )
 from lockprobe.report.comparison import LEVEL_NAMES, absent, by_params
@@ -85,10 +85,10 @@ def _as_result(scenario: ScenarioExploration) -> ScenarioResult:
     return ScenarioResult(scenario.scenario, tuple(each.cell for each in scenario.cells))
 
 
-def _table(scenario: ScenarioExploration, result: ScenarioResult, places: Places) -> Table:
+def _table(scenario: ScenarioExploration, result: ScenarioResult, places: Places) -> TableBlock:
     sweeps = by_params(result)
     columns = [
-        Column(places.server(cell.server), LEVEL_NAMES[cell.isolation]) for cell in sweeps[0]
+        ColumnHead(places.server(cell.server), LEVEL_NAMES[cell.isolation]) for cell in sweeps[0]
     ]
     rows = []
     for label in (*FindingKind, "runs", "search"):
@@ -98,7 +98,7 @@ def _table(scenario: ScenarioExploration, result: ScenarioResult, places: Places
             rows.append(
                 Row(labels, [absent(each.cell) or _entry(each, label) for each in explored])
             )
-    return Table(["finding", *places.swept], columns, rows)
+    return TableBlock(["finding", *places.swept], columns, rows)
 
 
 def _entry(explored: CellExploration, label: str) -> Entry:
@@ -116,7 +116,7 @@ def _entry(explored: CellExploration, label: str) -> Entry:
 
 
 def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Block]:
-    alike: dict[Hashable, tuple[Discovery, list[Cell]]] = {}
+    alike: dict[Hashable, tuple[Finding, list[Cell]]] = {}
     for kind in FindingKind:
         for explored in cells:
             for finding in (each for each in explored.findings if each.kind is kind):
@@ -136,7 +136,7 @@ def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
         # Shrinking may drop the victim's BEGIN, and with it what a failure would really undo.
         lasting = (fact for fact in cause.facts if fact[0] not in ("rolled back", "retry"))
         facts = [*order, ("cause", cause.headline), *lasting]
-        yield Finding(
+        yield Callout(
             places.cells(where), headline, facts, Tone.BAD if finding.is_hazard else Tone.PLAIN
         )
 
@@ -151,7 +151,7 @@ def _shows(step: StepResult, kind: FindingKind) -> bool:
     return step.outcome is Outcome(kind) or (kind is FindingKind.DEADLOCK and bool(step.cycle))
 
 
-def _cause(finding: Discovery) -> Explanation:
+def _cause(finding: Finding) -> Explanation:
     cell = finding.cell
     shown = (step for step in cell.steps if _shows(step, finding.kind))
     causes = filter(None, (explain_step(cell, step) for step in shown))
@@ -171,7 +171,7 @@ def _coverage(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
         if explored.incomplete:
             gaps.setdefault(explored.incomplete, []).append(explored.cell)
     for why, where in gaps.items():
-        yield Finding(places.cells(where), f"The search is not complete. {why}", tone=Tone.WARNING)
+        yield Callout(places.cells(where), f"The search is not complete. {why}", tone=Tone.WARNING)
     if ran and not gaps:
         yield Paragraph(
             f"The search is complete: each of the {ran[0].orders:,} orders was run, cannot happen,"

@@ -7,7 +7,7 @@ from itertools import cycle
 from tabulate import tabulate
 from wcwidth import clip, ljust, wcswidth
 
-from lockprobe.report.blocks import Table, Tone
+from lockprobe.report.blocks import TableBlock, Tone
 from lockprobe.report.text import one_line
 
 _GAP = 2
@@ -16,7 +16,7 @@ _INITIALS = 3
 
 class Grid:
     def __init__(
-        self, table: Table, groups: Sequence[list[int]], form: int, label_width: int
+        self, table: TableBlock, groups: Sequence[list[int]], form: int, label_width: int
     ) -> None:
         """`groups` holds the places of columns, and `form` picks among each column's names."""
         self.groups = groups

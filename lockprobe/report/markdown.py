@@ -5,7 +5,16 @@ from collections.abc import Iterable
 
 from tabulate import tabulate
 
-from lockprobe.report.blocks import Block, Entry, Finding, Heading, Paragraph, Table, Tone, Verbatim
+from lockprobe.report.blocks import (
+    Block,
+    Callout,
+    Entry,
+    Heading,
+    Paragraph,
+    TableBlock,
+    Tone,
+    Verbatim,
+)
 from lockprobe.report.text import one_line, printable
 
 # An underscore inside a word is harmless, and table names are full of them.
@@ -27,11 +36,11 @@ def _block(block: Block) -> str:
         case Verbatim():
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
             return f"{fence}{block.language}\n{printable(block.text)}\n{fence}"
-        case Finding():
+        case Callout():
             facts = [f"- {_escape(label)}: {_escape(text)}" for label, text in block.facts]
             opening = f"**{_escape(block.place)}:** {_escape(block.headline)}".rstrip()
             return "\n\n".join(filter(None, [opening, "\n".join(facts)]))
-        case Table():
+        case TableBlock():
             titles = (f"{column.group} {column.names[0]}".strip() for column in block.columns)
             rows = [[*map(_escape, row.labels), *map(_entry, row.entries)] for row in block.rows]
             headers = [_escape(title) for title in (*block.labels, *titles)]

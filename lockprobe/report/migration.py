@@ -17,13 +17,13 @@ from lockprobe.model.migration import (
 )
 from lockprobe.report.blocks import (
     Block,
-    Column,
+    Callout,
+    ColumnHead,
     Entry,
-    Finding,
     Heading,
     Paragraph,
     Row,
-    Table,
+    TableBlock,
     Tone,
 )
 
@@ -38,7 +38,7 @@ _VERDICTS = {
     Verdict.SKIPPED: Entry("skipped", Tone.FAINT),
 }
 _LABELS = {Concern.UNTESTED: "not tested", Concern.BREAKAGE: "breaks"}
-_COLUMNS = [Column("", (name,)) for name in ("work", "blocks", "queues", "verdict")]
+_COLUMNS = [ColumnHead("", (name,)) for name in ("work", "blocks", "queues", "verdict")]
 _MOST_NAMES = 8
 
 
@@ -49,7 +49,7 @@ def migration_report(result: MigrationResult) -> Iterator[Block]:
     yield from map(_summary, result.cells)
 
 
-def statement_finding(statement: StatementResult, advised: set[str] | None = None) -> Finding:
+def statement_finding(statement: StatementResult, advised: set[str] | None = None) -> Callout:
     """`advised` collects the safer forms that have been given, which are then only named."""
     facts = [*_observations(statement)]
     advised = set() if advised is None else advised
@@ -65,7 +65,7 @@ def statement_finding(statement: StatementResult, advised: set[str] | None = Non
     if statement.acceptance and statement.problems:
         facts.append(("because", statement.acceptance))
     tone = _VERDICTS[statement.verdict].tone
-    return Finding(
+    return Callout(
         str(statement.where),
         shorten(statement.sql),
         facts,
@@ -76,13 +76,13 @@ def statement_finding(statement: StatementResult, advised: set[str] | None = Non
 def _cell(cell: MigrationCell) -> Iterator[Block]:
     yield Heading(str(cell.server))
     if rows := [_row(each, cell) for each in cell.statements]:
-        yield Table(["statement"], _COLUMNS, rows)
+        yield TableBlock(["statement"], _COLUMNS, rows)
     advised: set[str] = set()
     for each in cell.statements:
         if each.locks or each.problems or each.error or each.skipped:
             yield statement_finding(each, advised)
     if cell.reason:
-        yield Finding(str(cell.server), cell.reason, tone=Tone.BAD)
+        yield Callout(str(cell.server), cell.reason, tone=Tone.BAD)
     yield from (Paragraph(note, Tone.FAINT) for note in cell.notes)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.verdicts import Fate, MutationVerdict, ScenarioVerdict
-from lockprobe.report.blocks import Block, Finding, Paragraph, Tone, Verbatim
+from lockprobe.report.blocks import Block, Callout, Paragraph, Tone, Verbatim
 from lockprobe.report.junit import Case
 from lockprobe.report.places import Places
 from lockprobe.scenario.find import BUILT_IN
@@ -41,7 +41,7 @@ def mutation_blocks(verdict: ScenarioVerdict) -> Iterator[Block]:
             verdict, missed, "Add a step or an expectation that notices each survivor."
         )
     if verdict.tested_no_mutation:
-        yield Finding(file, NONE_TESTED, tone=Tone.BAD)
+        yield Callout(file, NONE_TESTED, tone=Tone.BAD)
         advice = "Check it on a database, and at a level, where one of them changes the result."
         yield from _way_out(verdict, verdict.mutations, advice)
 
@@ -82,7 +82,7 @@ def mutation_case(verdict: MutationVerdict, places: Places) -> Case:
     return Case(name, problem, f"{finding.place}: {finding.headline}", [finding])
 
 
-def _finding(verdict: MutationVerdict, places: Places) -> Finding:
+def _finding(verdict: MutationVerdict, places: Places) -> Callout:
     mutation, difference = verdict.mutation, verdict.caught_by
     facts = [("change", mutation.description)]
     if difference:
@@ -95,4 +95,4 @@ def _finding(verdict: MutationVerdict, places: Places) -> Finding:
     if verdict.accepted:
         facts.append(("accepted", "yes, though it need not be here" if difference else "yes"))
     tone = Tone.BAD if verdict.exit_code else Tone.GOOD if difference else Tone.WARNING
-    return Finding(str(mutation.where), f"{mutation.name} {_HEADLINES[verdict.fate]}.", facts, tone)
+    return Callout(str(mutation.where), f"{mutation.name} {_HEADLINES[verdict.fate]}.", facts, tone)

@@ -13,7 +13,7 @@ from lockprobe.model.remedies import (
     ScenarioRemedies,
 )
 from lockprobe.model.results import Cell, RunResult
-from lockprobe.report.blocks import Block, Finding, Heading, Paragraph, Tone, Verbatim
+from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
 from lockprobe.report.places import Places
 from lockprobe.report.run_json import Json, cell_identity, cell_json, scenario_json
 
@@ -50,7 +50,7 @@ def _blocks(found: ScenarioRemedies) -> Iterator[Block]:
             title, tone = "Works, with side effects", Tone.WARNING
         helps = remedy.efficacy in (Efficacy.WORKS, Efficacy.PARTLY)
         facts = [*_trials(remedy, places), *(_costs(remedy, places) if helps else ())]
-        yield Finding(title, f"{remedy.description}.", facts, tone)
+        yield Callout(title, f"{remedy.description}.", facts, tone)
         if helps and remedy.diff:
             yield Verbatim(remedy.diff.replace("\r\n", "\n").removesuffix("\n"), "diff")
     addressed = {problem for remedy in found.remedies for problem in remedy.problems}

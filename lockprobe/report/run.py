@@ -9,7 +9,7 @@ from lockprobe.diagnosis.steps import Explanation, explain_step
 from lockprobe.diagnosis.wording import plural, returned_rows
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, RunResult, ScenarioResult, Status
-from lockprobe.report.blocks import Block, Finding, Heading, Paragraph, Tone, Verbatim
+from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
 from lockprobe.report.comparison import (
     by_params,
     comparison,
@@ -63,7 +63,7 @@ def failures(cells: Sequence[Cell], places: Places, prefix: str = "") -> Iterato
             by_reason.setdefault(cell.reason or "", []).append(cell)
     for reason, failed in by_reason.items():
         first, _, rest = reason.partition("\n")
-        yield Finding(f"{prefix}{places.cells(failed)} could not run", first, tone=Tone.BAD)
+        yield Callout(f"{prefix}{places.cells(failed)} could not run", first, tone=Tone.BAD)
         if rest:
             yield Verbatim(rest)
 
@@ -75,7 +75,7 @@ def variations(cells: Sequence[Cell], places: Places, prefix: str = "") -> Itera
             facts = [
                 (plural(ending.count, "run"), _ending(cell, ending)) for ending in cell.endings
             ]
-            yield Finding(
+            yield Callout(
                 prefix + places.cell(cell),
                 f"The outcome varies over {total} runs.",
                 facts,
@@ -115,7 +115,7 @@ def _causes(result: ScenarioResult, places: Places) -> Iterator[Block]:
     for explanation, cells, differs in found.values():
         example = places.params(cells[0]) or places.cell(cells[0])
         lead = [("example", f"the keys and counts below are those of {example}")] if differs else []
-        yield Finding(places.cells(cells), explanation.headline, [*lead, *explanation.facts])
+        yield Callout(places.cells(cells), explanation.headline, [*lead, *explanation.facts])
 
 
 def _gist(explanation: Explanation) -> Hashable:
@@ -158,7 +158,7 @@ def _different_rows(result: ScenarioResult, places: Places) -> Iterator[Block]:
                     ("on", f"{places.cells(alike)}: {returned_rows(sample)}")
                     for alike, sample in samples
                 ]
-                yield Finding(f"Step {step.number}", f"{step.session} gets different rows.", facts)
+                yield Callout(f"Step {step.number}", f"{step.session} gets different rows.", facts)
 
 
 def _unfit_sessions(cells: Sequence[Cell], places: Places) -> Iterator[Block]:
@@ -171,7 +171,7 @@ def _unfit_sessions(cells: Sequence[Cell], places: Places) -> Iterator[Block]:
         for (session, text), where in found.items()
     ]
     if facts:
-        yield Finding("Not fit to go back to a pool", "", facts)
+        yield Callout("Not fit to go back to a pool", "", facts)
 
 
 def _verdict(result: ScenarioResult) -> Iterator[Block]:

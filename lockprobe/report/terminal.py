@@ -8,7 +8,7 @@ from textwrap import indent
 
 from wcwidth import ljust, wcswidth, wrap
 
-from lockprobe.report.blocks import Block, Finding, Heading, Paragraph, Table, Tone, Verbatim
+from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, TableBlock, Tone, Verbatim
 from lockprobe.report.grid import Grid
 from lockprobe.report.text import one_line, printable
 
@@ -40,12 +40,12 @@ class Terminal:
             case Verbatim():
                 # An indented diff would not apply.
                 return indent(printable(block.text), "" if block.language == "diff" else "    ")
-            case Finding():
+            case Callout():
                 return self._finding(block)
-            case Table():
+            case TableBlock():
                 return self._table(block)
 
-    def _finding(self, finding: Finding) -> str:
+    def _finding(self, finding: Callout) -> str:
         lines = [self._paint(self._wrap(f"{finding.place}:"), _COLOURS.get(finding.tone, _BOLD))]
         lines += [self._wrap(finding.headline)] if finding.headline else []
         widths = (wcswidth(one_line(label)) for label, _ in finding.facts)
@@ -72,7 +72,7 @@ class Terminal:
         )
         return "\n".join(lines).replace(_GLUE, " ") or lead.rstrip()
 
-    def _table(self, table: Table) -> str:
+    def _table(self, table: TableBlock) -> str:
         """Shortens the titles until the table fits, or else splits it, first between groups."""
         places = range(len(table.columns))
         groups = [list(group) for _, group in groupby(places, lambda at: table.columns[at].group)]
@@ -95,14 +95,14 @@ class Terminal:
         return f"\x1b[{code}m{text}\x1b[0m" if code and self.colour else text
 
 
-def _parts_that_fit(table: Table, group: list[int], width: int) -> list[list[int]]:
+def _parts_that_fit(table: TableBlock, group: list[int], width: int) -> list[list[int]]:
     if len(group) == 1 or _widest_that_fits(table, [group], width).width <= width:
         return [group]
     halves = group[: len(group) // 2], group[len(group) // 2 :]
     return [part for half in halves for part in _parts_that_fit(table, half, width)]
 
 
-def _widest_that_fits(table: Table, groups: list[list[int]], width: int) -> Grid:
+def _widest_that_fits(table: TableBlock, groups: list[list[int]], width: int) -> Grid:
     forms = range(max(len(column.names) for column in table.columns))
     grids = (
         Grid(table, groups[:count], form, label_width)

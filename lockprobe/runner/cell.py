@@ -5,18 +5,18 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from threading import Event
 
+from lockprobe.diagnosis.lints import no_match_notes, stray_commit_notes
 from lockprobe.diagnosis.scans import full_scan_notes
-from lockprobe.diagnosis.slips import no_match_notes, stray_commit_notes
 from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.results import Condition, StepResult
 from lockprobe.model.script import Script
-from lockprobe.runner.blockers import name_blockers
-from lockprobe.runner.causes import trace_locks
+from lockprobe.runner.causes.blockers import name_blockers
+from lockprobe.runner.causes.locks import trace_locks
+from lockprobe.runner.causes.plans import find_plans
+from lockprobe.runner.causes.replays import Replays
 from lockprobe.runner.outcomes import step_results
-from lockprobe.runner.plans import find_plans
-from lockprobe.runner.player import Player
-from lockprobe.runner.replays import Replays
-from lockprobe.runner.trace import Trace
+from lockprobe.runner.script_runner import ScriptRunner
+from lockprobe.runner.stepping.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ def run_cell(
     causes: bool = True,
 ) -> list[Ending]:
     """The most common ending comes first. Without `causes`, a wait names only its blocker."""
-    player = Player(engine, script, stop)
-    traces = _alike((trace, 1) for trace in player.repeat(repeat))
+    runner = ScriptRunner(engine, script, stop)
+    traces = _alike((trace, 1) for trace in runner.repeat(repeat))
     # A replay of a cell that ran out of time could take as long again.
     for trace in (trace for trace, _ in traces if not trace.timed_out):
-        name_blockers(Replays(player, trace))
+        name_blockers(Replays(runner, trace))
     # A brief wait that one run saw and another missed is now known to both.
-    return [_explain(player, trace, count, all_plans, causes) for trace, count in _alike(traces)]
+    return [_explain(runner, trace, count, all_plans, causes) for trace, count in _alike(traces)]
 
 
 def _alike(traces: Iterable[tuple[Trace, int]]) -> list[tuple[Trace, int]]:
@@ -67,24 +67,26 @@ def _fingerprint(trace: Trace) -> Hashable:
                 reply.affected,
                 len(reply.rows or ()) + reply.rows_left_out,
             ),
-            frozenset((each.blocker, each.lock.kind) for each in attempt.sightings),
-            bool(attempt.unexplained),
-            reply and attempt.turn.rows_matter and reply.rows,
+            frozenset((each.blocker, each.lock.kind) for each in execution.waits),
+            bool(execution.unexplained),
+            reply and execution.step.rows_matter and reply.rows,
         )
-        for number, attempt in sorted(trace.attempts.items())
-        for reply in [attempt.reply]
+        for number, execution in sorted(trace.executions.items())
+        for reply in [execution.reply]
     )
 
 
-def _explain(player: Player, trace: Trace, count: int, all_plans: bool, causes: bool) -> Ending:
-    engine, script = player.engine, player.script
-    replays = Replays(player, trace)
+def _explain(
+    runner: ScriptRunner, trace: Trace, count: int, all_plans: bool, causes: bool
+) -> Ending:
+    engine, script = runner.engine, runner.script
+    replays = Replays(runner, trace)
     plans = {}
     if causes and not trace.timed_out:
         trace_locks(replays)
-        waited = [trace.attempts[each.waiter.number] for each in trace.sightings()]
-        marks = [each.mark for each in trace.sightings() if each.history is trace.history]
-        up_to = max([*marks, *(attempt.mark for attempt in waited)], default=0)
+        waited = [trace.executions[each.waiter.number] for each in trace.waits()]
+        marks = [each.mark for each in trace.waits() if each.history is trace.history]
+        up_to = max([*marks, *(execution.mark for execution in waited)], default=0)
         plans = find_plans(replays, len(trace.history) if all_plans else up_to)
     steps = step_results(script, trace, engine.guards, plans)
     notes = (

@@ -6,9 +6,9 @@ from dataclasses import replace
 from lockprobe.engines.protocol import Reply
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.results import Link, Scan, StepError, StepResult, Wait
-from lockprobe.model.script import Guards, Script, SessionSettings, Turn
-from lockprobe.runner.standing import standing_cycles
-from lockprobe.runner.trace import Attempt, Sighting, Trace
+from lockprobe.model.script import BoundStep, Guards, Script, SessionSettings
+from lockprobe.runner.stepping.standing import standing_cycles
+from lockprobe.runner.stepping.trace import Execution, ObservedWait, Trace
 
 _RAISE_IT = "If it needs longer, raise --guard."
 
@@ -16,45 +16,43 @@ _RAISE_IT = "If it needs longer, raise --guard."
 def step_results(
     script: Script, trace: Trace, guards: Guards, plans: Mapping[int, tuple[Scan, ...]]
 ) -> tuple[StepResult, ...]:
-    places = {number: place for place, number in enumerate(trace.attempts, 1)}
+    places = {number: place for place, number in enumerate(trace.executions, 1)}
     standing = standing_cycles(trace)
     results = []
-    for turn in script.turns:
-        attempt = trace.attempts.get(turn.number)
-        if attempt is None:
-            results.append(_not_run(turn, trace))
+    for step in script.steps:
+        execution = trace.executions.get(step.number)
+        if execution is None:
+            results.append(_not_run(step, trace))
             continue
-        reply = attempt.reply or Reply()
-        sightings = [each for each in attempt.sightings if each.certain]
-        error = _error(attempt, reply)
-        guard = _fired_guard(attempt, error, trace, script.sessions[turn.session], guards)
+        reply = execution.reply or Reply()
+        waits = [each for each in execution.waits if each.certain]
+        error = _error(execution, reply)
+        guard = _fired_guard(execution, error, trace, script.sessions[step.session], guards)
         # Whom NOWAIT would have waited for is known from a replay.
-        waited = [
-            each for each in sightings if each.history is trace.history or not _is_nowait(error)
-        ]
-        cycle = attempt.cycle or standing.get(turn.number, [])
+        waited = [each for each in waits if each.history is trace.history or not _is_nowait(error)]
+        cycle = execution.cycle or standing.get(step.number, [])
         results.append(
             StepResult(
-                number=turn.number,
-                session=turn.session,
-                sql=attempt.sql,
-                where=turn.where,
-                name=turn.name,
-                outcome=Outcome.UNKNOWN if guard else _outcome(attempt, reply),
+                number=step.number,
+                session=step.session,
+                sql=execution.sql,
+                where=step.where,
+                name=step.name,
+                outcome=Outcome.UNKNOWN if guard else _outcome(execution, reply),
                 blocked=bool(waited),
-                waits=tuple(map(_wait, sightings)),
+                waits=tuple(map(_wait, waits)),
                 error=error,
                 cycle=tuple(Link(each.waiter.number, _wait(each)) for each in cycle),
-                undetected=bool(cycle and not attempt.cycle),
-                reason=" ".join(filter(None, (guard, attempt.unexplained))) or None,
-                conflicting_step=attempt.conflicting_step,
+                undetected=bool(cycle and not execution.cycle),
+                reason=" ".join(filter(None, (guard, execution.unexplained))) or None,
+                conflicting_step=execution.conflicting_step,
                 columns=reply.columns,
                 rows=reply.rows,
                 affected=reply.affected,
-                plan=plans.get(turn.number, ()),
-                sent=places[turn.number],
-                isolation=attempt.isolation,
-                wide_reads=tuple(attempt.wide_reads),
+                plan=plans.get(step.number, ()),
+                sent=places[step.number],
+                isolation=execution.isolation,
+                wide_reads=tuple(execution.wide_reads),
                 rows_left_out=reply.rows_left_out,
             )
         )
@@ -65,24 +63,28 @@ def _is_nowait(error: StepError | None) -> bool:
     return bool(error and error.budget and error.budget.seconds == 0)
 
 
-def _error(attempt: Attempt, reply: Reply) -> StepError | None:
-    on_metadata = attempt.unexplained or any(
-        each.lock.kind is LockKind.METADATA for each in attempt.sightings[-1:]
+def _error(execution: Execution, reply: Reply) -> StepError | None:
+    on_metadata = execution.unexplained or any(
+        each.lock.kind is LockKind.METADATA for each in execution.waits[-1:]
     )
     if not (reply.error and reply.error.budget):
         return reply.error
     budget = (on_metadata and reply.metadata_budget) or reply.error.budget
     # It ended before the session's limit, so the limit was one of the statement's own.
-    if budget.seconds and attempt.seconds < budget.seconds * 0.9:
+    if budget.seconds and execution.seconds < budget.seconds * 0.9:
         budget = replace(budget, seconds=None)
     return replace(reply.error, budget=budget)
 
 
 def _fired_guard(
-    attempt: Attempt, error: StepError | None, trace: Trace, pins: SessionSettings, guards: Guards
+    execution: Execution,
+    error: StepError | None,
+    trace: Trace,
+    pins: SessionSettings,
+    guards: Guards,
 ) -> str | None:
     """Says which of lockprobe's own limits ended the step, if one did."""
-    if attempt.reply is None and trace.timed_out:
+    if execution.reply is None and trace.timed_out:
         return f"lockprobe's own {guards.cell} s guard on the cell cancelled it. {_RAISE_IT}"
     if not (error and error.budget):
         return None
@@ -91,46 +93,46 @@ def _fired_guard(
     else:
         pinned, guard, what = pins.statement_timeout, guards.statement, "a statement"
     # A timeout that a function sets for itself gives the same error as the guard, but sooner.
-    lasted = attempt.seconds >= guard * 0.99
+    lasted = execution.seconds >= guard * 0.99
     if lasted and not pinned and error.budget.seconds in (None, guard):
         return f"lockprobe's own {guard} s guard on {what} ended it. {_RAISE_IT}"
     return None
 
 
-def _outcome(attempt: Attempt, reply: Reply) -> Outcome:
+def _outcome(execution: Execution, reply: Reply) -> Outcome:
     if reply.error:
         return reply.error.kind
-    if attempt.unexplained:
+    if execution.unexplained:
         return Outcome.UNKNOWN
-    return Outcome.BLOCKED if attempt.sightings else Outcome.OK
+    return Outcome.BLOCKED if execution.waits else Outcome.OK
 
 
-def _not_run(turn: Turn, trace: Trace) -> StepResult:
+def _not_run(step: BoundStep, trace: Trace) -> StepResult:
     why = (
         "The cell ran out of time first."
         if trace.timed_out
         else "An earlier step was never released."
     )
     return StepResult(
-        turn.number, turn.session, turn.text, turn.where, Outcome.NOT_RUN, turn.name, reason=why
+        step.number, step.session, step.text, step.where, Outcome.NOT_RUN, step.name, reason=why
     )
 
 
-def _wait(sighting: Sighting) -> Wait:
-    places = reversed(range(sighting.mark))
+def _wait(wait: ObservedWait) -> Wait:
+    places = reversed(range(wait.mark))
     since = next(
-        item.number for place in places if isinstance(item := sighting.history[place], Turn)
+        item.number for place in places if isinstance(item := wait.history[place], BoundStep)
     )
     return Wait(
-        blocker=sighting.blocker,
-        lock=sighting.lock,
-        blocker_step=sighting.blocker_step,
+        blocker=wait.blocker,
+        lock=wait.lock,
+        blocker_step=wait.blocker_step,
         since_step=since,
-        last_step=sighting.last_step or since,
-        end=sighting.end,
-        released_by=sighting.released_by,
-        end_step=sighting.end_step,
-        prepared=sighting.prepared,
-        taken_in=sighting.taken_in,
-        wanted_in=sighting.wanted_in,
+        last_step=wait.last_step or since,
+        end=wait.end,
+        released_by=wait.released_by,
+        end_step=wait.end_step,
+        prepared=wait.prepared,
+        taken_in=wait.taken_in,
+        wanted_in=wait.wanted_in,
     )

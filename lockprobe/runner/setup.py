@@ -8,8 +8,8 @@ from threading import Event
 from lockprobe.engines.protocol import AnyEngine, Reply, Session
 from lockprobe.model.errors import InputError
 from lockprobe.model.script import Fill, SqlFile, Statement
-from lockprobe.runner.stage import Stage
-from lockprobe.scenario.mends import mend_for
+from lockprobe.runner.stepping.connections import Connections
+from lockprobe.scenario.hints import mend_for
 
 _SETUP = "setup"
 _CHECK_FOR_STOP_EVERY = 0.05
@@ -22,9 +22,9 @@ def run_setup(
     engine.empty()
     notes = [_left_out(item) for item in setup if isinstance(item, SqlFile) and item.omissions]
     for statements in _by_connection(engine, setup):
-        with setup_stage(engine, stop) as stage:
-            load(stage, statements)
-            notes += engine.finish_setup(stage.sessions[_SETUP])
+        with setup_connections(engine, stop) as connections:
+            load(connections, statements)
+            notes += engine.finish_setup(connections.sessions[_SETUP])
     return tuple(dict.fromkeys(notes))
 
 
@@ -47,18 +47,21 @@ def _by_connection(
 
 
 @contextmanager
-def setup_stage(engine: AnyEngine, stop: Event) -> Iterator[Stage]:
-    with closing(Stage(engine, stop)) as stage:
-        stage.sessions[_SETUP] = engine.open_setup()
-        yield stage
+def setup_connections(engine: AnyEngine, stop: Event) -> Iterator[Connections]:
+    with closing(Connections(engine, stop)) as connections:
+        connections.sessions[_SETUP] = engine.open_setup()
+        yield connections
 
 
-def load(stage: Stage, statements: Sequence[Statement]) -> None:
+def load(connections: Connections, statements: Sequence[Statement]) -> None:
     """In flight like a step, since it has no time limit and Ctrl-C must be able to cancel it."""
-    stage.send(
-        _SETUP, lambda: _execute(stage.engine, stage.sessions[_SETUP], statements, stage.stop)
+    connections.send(
+        _SETUP,
+        lambda: _execute(
+            connections.engine, connections.sessions[_SETUP], statements, connections.stop
+        ),
     )
-    while not stage.next_landed(_CHECK_FOR_STOP_EVERY):
+    while not connections.next_landed(_CHECK_FOR_STOP_EVERY):
         pass
 
 

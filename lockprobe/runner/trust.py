@@ -6,8 +6,8 @@ from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.errors import InputError, ServerError
 from lockprobe.model.names import Isolation, LockKind
 from lockprobe.model.scenario import Location
-from lockprobe.model.script import Script, SessionSettings, Statement, Turn
-from lockprobe.runner.player import Player
+from lockprobe.model.script import BoundStep, Script, SessionSettings, Statement
+from lockprobe.runner.script_runner import ScriptRunner
 
 _WHERE = Location("lockprobe's own test of the server", 1)
 _SETTINGS = SessionSettings(Isolation.READ_COMMITTED, lock_timeout=10)
@@ -18,21 +18,21 @@ _KNOWN_WAIT = Script(
     ),
     sessions={"holder": _SETTINGS, "waiter": _SETTINGS},
     order=(
-        Turn(1, "holder", ("BEGIN",), _WHERE),
-        Turn(2, "holder", ("UPDATE known_wait SET n = 1",), _WHERE),
-        Turn(3, "waiter", ("UPDATE known_wait SET n = 2",), _WHERE),
-        Turn(4, "holder", ("ROLLBACK",), _WHERE),
+        BoundStep(1, "holder", ("BEGIN",), _WHERE),
+        BoundStep(2, "holder", ("UPDATE known_wait SET n = 1",), _WHERE),
+        BoundStep(3, "waiter", ("UPDATE known_wait SET n = 2",), _WHERE),
+        BoundStep(4, "holder", ("ROLLBACK",), _WHERE),
     ),
 )
 
 
 def require_visible_waits(engine: AnyEngine, stop: Event) -> None:
     try:
-        trace = Player(engine, _KNOWN_WAIT, stop).play(_KNOWN_WAIT.order)
+        trace = ScriptRunner(engine, _KNOWN_WAIT, stop).play(_KNOWN_WAIT.order)
     except InputError as error:
         raise ServerError(str(error)) from None
     if not any(
-        (each.blocker, each.lock.kind) == ("holder", LockKind.ROW) for each in trace.sightings()
+        (each.blocker, each.lock.kind) == ("holder", LockKind.ROW) for each in trace.waits()
     ):
         raise ServerError(
             "two sessions updated one row and no wait between them was seen, so no result from"

@@ -144,7 +144,7 @@ def _sql_or_file(entry: dict[Scalar, Scalar | shape.EngineFile]) -> Iterator[Set
         yield SetupFile(for_files)
 
 
-def _fill(fill: shape.Fill) -> SetupFill:
+def _fill(fill: shape.FillRows) -> SetupFill:
     columns = {}
     for column, sql in fill.columns.items():
         for expression in [sql] if isinstance(sql, Scalar) else sql.values():
@@ -159,7 +159,7 @@ def _pins(pins: shape.Pins) -> SessionPins:
 
 
 def _sessions(file: shape.File) -> list[str]:
-    names = [entry.session for entry in file.steps if isinstance(entry, shape.Step)]
+    names = [entry.session for entry in file.steps if isinstance(entry, shape.StepEntry)]
     _check_count(names, limits.STEPS, "steps")
     distinct = list(dict.fromkeys(names))
     _check_count(distinct, limits.SESSIONS, "sessions")
@@ -173,7 +173,7 @@ def _script(
     started: set[str] = set()
     number = 0
     for entry in file.steps:
-        if isinstance(entry, shape.Step):
+        if isinstance(entry, shape.StepEntry):
             number += 1
             started.add(entry.session)
             script.append(_step(entry, number, params, sessions))
@@ -184,7 +184,7 @@ def _script(
     return tuple(script)
 
 
-def _step(step: shape.Step, number: int, params: Params, sessions: Collection[str]) -> Step:
+def _step(step: shape.StepEntry, number: int, params: Params, sessions: Collection[str]) -> Step:
     def expectation(text: Scalar) -> Expectation:
         misreads.check_expectation(text, sessions)
         with located(text.where, text.column):

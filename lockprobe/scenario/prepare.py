@@ -16,7 +16,7 @@ from lockprobe.model.scenario import (
     Step,
     Text,
 )
-from lockprobe.model.script import Fill, Script, SessionSettings, SqlFile, Statement, Turn
+from lockprobe.model.script import BoundStep, Fill, Script, SessionSettings, SqlFile, Statement
 from lockprobe.scenario import sql, words
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.nodes import locate
@@ -65,11 +65,13 @@ def read_pin(text: Text | None, parse: Callable[[str], T], filler: Filler) -> T 
     return read(text, parse, filler)
 
 
-def _turn(step: Step, scenario: Scenario, filler: Filler) -> Turn:
+def _turn(step: Step, scenario: Scenario, filler: Filler) -> BoundStep:
     text = for_engine(step.sql, filler.engine, f"Step {step.number}")
     rows_matter = bool(step.rows) or any(step.number in group.steps for group in scenario.together)
     parts = filler.parts(text)
-    return Turn(step.number, step.session, parts, step.where, step.name, step.save, rows_matter)
+    return BoundStep(
+        step.number, step.session, parts, step.where, step.name, step.save, rows_matter
+    )
 
 
 def _settings(pins: SessionPins, isolation: Isolation, filler: Filler) -> SessionSettings:

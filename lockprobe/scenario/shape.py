@@ -85,7 +85,7 @@ class _Shape(BaseModel):
                 raise key.mistake(f"{quote(key)} is not a key that can stand here. {hint}")
 
 
-class Fill(_Shape):
+class FillRows(_Shape):
     """Inserts generated rows, on the server."""
 
     table: Word
@@ -96,7 +96,7 @@ class Fill(_Shape):
 
 
 class FillEntry(_Shape):
-    fill: Fill
+    fill: FillRows
 
 
 class FileEntry(_Shape):
@@ -123,7 +123,7 @@ def _setup_kind(node: object) -> str | None:
     for key in node:
         if key not in _SETUP_ENTRIES and key.lower() not in ENGINE_KEYS:
             misreads.check_not_sql(key)
-            if key in Fill.model_fields:
+            if key in FillRows.model_fields:
                 raise key.mistake(f"{quote(key)} belongs under 'fill'. Indent it further.")
             hint = suggest(key, [*_SETUP_ENTRIES, *ENGINE_KEYS])
             raise key.mistake(f"{quote(key)} is not a kind of setup or an engine. {hint}")
@@ -152,7 +152,7 @@ class Pins(_Shape):
     """A duration: 500ms, 2s, 1min."""
 
 
-class Step(_Shape):
+class StepEntry(_Shape):
     """`SESSION: SQL`."""
 
     model_config = ConfigDict(extra="allow", json_schema_extra={"not": {"required": ["wait"]}})
@@ -206,7 +206,7 @@ def _refuse_second_session(sessions: list[Scalar], fields: Collection[str]) -> N
     )
 
 
-class Wait(_Shape):
+class WaitEntry(_Shape):
     wait: Word
     """Lets time pass until this session's statement ends."""
 
@@ -218,12 +218,12 @@ def _script_kind(node: object) -> str | None:
 
 
 ScriptEntry = Annotated[
-    Annotated[Step, Tag("step")] | Annotated[Wait, Tag("wait")],
+    Annotated[StepEntry, Tag("step")] | Annotated[WaitEntry, Tag("wait")],
     Discriminator(_script_kind, custom_error_type="either", custom_error_message="'SESSION: SQL'"),
 ]
 
 
-class Together(_Shape):
+class TogetherEntry(_Shape):
     """An expectation about several steps, each given by its name or number."""
 
     exactly_one_deadlocks: list[Word] | None = None
@@ -264,7 +264,7 @@ class File(_Shape):
     """Isolation levels and timeouts, by session."""
     steps: Some[list[ScriptEntry]]
     """The statements, in the order in which they are sent."""
-    together: list[Together] | None = None
+    together: list[TogetherEntry] | None = None
     """Expectations about several steps at once."""
     accept_mutations: list[Key] | None = None
     """The changes of `check --mutate` that no expectation needs to catch, by name."""

@@ -10,7 +10,7 @@ from lockprobe.scenario.words import located, nearest
 
 
 def together(
-    entry: shape.Together, steps: Sequence[Step], params: Mapping[str, Collection[str]]
+    entry: shape.TogetherEntry, steps: Sequence[Step], params: Mapping[str, Collection[str]]
 ) -> Iterator[Together]:
     when = []
     for text in [entry.when] if isinstance(entry.when, Scalar) else entry.when or []:

@@ -9,7 +9,7 @@ from pathlib import Path
 from lockprobe.engines.versions import is_supported, too_old
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.names import EngineName
-from lockprobe.servers import local, mends
+from lockprobe.servers import hints, local
 from lockprobe.servers.local.program import Program, identify
 from lockprobe.servers.request import Request, Source, Unavailable
 from lockprobe.servers.versions import version_order
@@ -46,7 +46,7 @@ def serve(request: Request) -> AbstractContextManager[Endpoint]:
         # With no mend: the system's package is most likely the one that is there.
         raise Unavailable(f"there is only {too_old(request.engine, ', '.join(others))}")
     found = f" (only {', '.join(dict.fromkeys(others))})" if others else ""
-    raise Unavailable(f"{request} is not installed{found}", mends.install_server(request))
+    raise Unavailable(f"{request} is not installed{found}", hints.install_server(request))
 
 
 def programs(engine: EngineName) -> Iterator[Program]:

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import lockprobe
-from lockprobe.check.judge import judge
+from lockprobe.jobs.check.judge import judge
 from lockprobe.scenario.load import loads
 from tests.support import ACCOUNTS, cli
 

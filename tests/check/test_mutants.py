@@ -3,7 +3,7 @@
 import pytest
 
 from lockprobe import InputError
-from lockprobe.check.mutations import Mutations
+from lockprobe.jobs.check.mutations import Mutations
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.scenario.load import from_data, load, loads
 from lockprobe.scenario.params import combinations, override
@@ -17,7 +17,7 @@ def scripts(scenario, engine="postgres"):
 
 def sent(scenario, engine="postgres"):
     return {
-        name: [" ".join(turn.text.split()) for turn in script.turns]
+        name: [" ".join(step.text.split()) for step in script.steps]
         for name, script in scripts(scenario, engine).items()
     }
 

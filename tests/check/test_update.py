@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import lockprobe
-from lockprobe.check.fit import Point, fit
+from lockprobe.jobs.check.fit import Point, fit
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.scenario import Location, Rule, Selector
 from lockprobe.scenario.find import builtins

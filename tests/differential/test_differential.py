@@ -61,7 +61,7 @@ def agree_at_once(lab, second, case, title):
 
 def run_lockprobe(lab, case):
     matrix = Matrix([Isolation(case.level)], causes=False)
-    [result] = matrix.run([loads(case.yaml())], lab.databases.fleet)
+    [result] = matrix.run([loads(case.yaml())], lab.databases.servers)
     [cell] = result.cells
     assert cell.status == "ran", cell.reason
     return cell.steps

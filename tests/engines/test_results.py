@@ -70,7 +70,7 @@ def test_the_servers_own_idle_limits_end_no_session(target):
         "mariadb": "wait_timeout=1+idle_transaction_timeout=1+idle_write_transaction_timeout=1",
     }[target.split(":")[0]]
     with api.Databases(target) as plain:
-        version = int(plain.fleet.berths[0].engine().server.version.split(".")[0])
+        version = int(plain.servers.handles[0].engine().server.version.split(".")[0])
     if target.startswith("postgres"):
         newer = {"idle_session_timeout": 14, "transaction_timeout": 17}
         limits += "".join(f"+{name}=1000" for name, since in newer.items() if since <= version)

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from lockprobe.diagnosis import grouping
+from lockprobe.jobs.explain import grouping
 from lockprobe.logs.lines import LONGEST
 from lockprobe.model.names import EngineName
 from lockprobe.scenario.load import load

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from lockprobe import api
-from lockprobe.diagnosis import patterns
+from lockprobe.jobs.explain import patterns
 from lockprobe.model.incidents import Pattern
 from lockprobe.scenario.load import loads
 from tests.explain.witness import Witness

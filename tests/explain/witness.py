@@ -39,7 +39,7 @@ class Testimony:
 class Witness:
     def __init__(self, databases, workspaces):
         self._databases = databases
-        self.engine = databases.fleet.berths[0].engine().server.engine
+        self.engine = databases.servers.handles[0].engine().server.engine
         workspace, folder = workspaces[0], workspaces[0].data / "log"
         self._files = (
             {"stderr": workspace.log}

@@ -6,10 +6,10 @@ from threading import Event
 import pytest
 
 import lockprobe
-from lockprobe.explore.cell import independence_of, read_schema
-from lockprobe.explore.search import Search
+from lockprobe.jobs.explore.cell import independence_of, read_schema
+from lockprobe.jobs.explore.search import Search
 from lockprobe.model.names import Isolation
-from lockprobe.runner.player import Player
+from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.scenario.prepare import prepare
 
 SETUP = [
@@ -62,7 +62,7 @@ TRAPS = {
 
 
 class NoTwoCommute:
-    def is_invisible(self, turn):
+    def is_invisible(self, step):
         return False
 
     def commute(self, first, second, moment):
@@ -72,15 +72,15 @@ class NoTwoCommute:
         return False
 
 
-def results(player, independence):
-    search = Search(player, independence)
+def results(runner, independence):
+    search = Search(runner, independence)
     traces = list(search.traces())
     assert not search.lost_branches
     seen = {
         frozenset(
             (
                 number,
-                bool(each.sightings),
+                bool(each.waits),
                 each.reply
                 and (
                     each.reply.rows,
@@ -88,7 +88,7 @@ def results(player, independence):
                     each.reply.error and each.reply.error.kind,
                 ),
             )
-            for number, each in trace.attempts.items()
+            for number, each in trace.executions.items()
         )
         for trace in traces
     }
@@ -100,9 +100,9 @@ def compare(lab, sessions, level):
         {f"s{number}": sql} for number, statements in enumerate(sessions) for sql in statements
     ]
     script = prepare(lockprobe.load({"setup": SETUP, "steps": steps}), lab.engine, level, {})
-    player = Player(lab.databases.fleet.berths[0].engine(), script, Event())
-    reduced, few = results(player, independence_of(player, read_schema(player)))
-    everything, many = results(player, NoTwoCommute())
+    runner = ScriptRunner(lab.databases.servers.handles[0].engine(), script, Event())
+    reduced, few = results(runner, independence_of(runner, read_schema(runner)))
+    everything, many = results(runner, NoTwoCommute())
     assert everything <= reduced, sessions
     assert few <= many + 1  # The run that corrects a guess is played again.
     return everything

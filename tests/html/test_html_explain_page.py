@@ -9,7 +9,7 @@ from lockprobe import api
 from lockprobe.model.incidents import ExplainResult, Group, Incident, IncidentKind, Participant
 from lockprobe.model.locks import Keys, Lock
 from lockprobe.model.names import EngineName, LockKind
-from lockprobe.report.blocks import Finding, Table
+from lockprobe.report.blocks import Callout, TableBlock
 from lockprobe.report.explain import explain_report
 from lockprobe.report.html.explain import explain_html
 from lockprobe.report.markdown import render_markdown
@@ -124,7 +124,7 @@ def test_markdown_reads_the_same_once_a_ticket_has_rendered_it(lab, deadlock_log
     tokens = MarkdownIt("gfm-like").parse(render_markdown(blocks))
     inline = [token.children for token in tokens if token.type == "inline"]
     lines = ["".join(each.content for each in line).replace("\u200b", "") for line in inline]
-    facts = [fact for block in blocks if isinstance(block, Finding) for fact in block.facts]
+    facts = [fact for block in blocks if isinstance(block, Callout) for fact in block.facts]
     assert facts
     assert {" ".join(f"{label}: {text}".split()) for label, text in facts} <= set(lines)
     assert {each.type for line in inline for each in line} == {
@@ -132,5 +132,5 @@ def test_markdown_reads_the_same_once_a_ticket_has_rendered_it(lab, deadlock_log
         "strong_open",
         "strong_close",
     }
-    tables = sum(isinstance(block, Table) for block in blocks)
+    tables = sum(isinstance(block, TableBlock) for block in blocks)
     assert sum(token.type == "table_open" for token in tokens) == tables

@@ -8,7 +8,7 @@ import pytest
 from pypdf import PdfReader
 
 from lockprobe import api
-from lockprobe.report.blocks import Finding
+from lockprobe.report.blocks import Callout
 from lockprobe.report.html.run import run_html
 from lockprobe.report.run import run_report
 from lockprobe.scenario.load import loads
@@ -61,7 +61,7 @@ def test_the_insert_points_at_the_gap_after_the_claimed_rows(lab, visit):
 
 def test_the_words_are_the_terminals(lab, visit):
     result = api.run("opposite-order", db=lab.databases, isolation="repeatable-read")
-    findings = [block for block in run_report(result) if isinstance(block, Finding)]
+    findings = [block for block in run_report(result) if isinstance(block, Callout)]
     seen = visit(run_html(result))
     assert seen.texts(".headline") == [each.headline for each in findings if each.headline]
     assert seen.texts("dd") == [text for each in findings for _, text in each.facts]

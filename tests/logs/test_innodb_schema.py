@@ -1,7 +1,7 @@
 import pytest
 
 from lockprobe import InputError
-from lockprobe.logs.innodb_schema import read_schema
+from lockprobe.logs.innodb.schema import read_schema
 
 
 def layouts(tmp_path, sql):

@@ -4,10 +4,10 @@ import pytest
 
 from lockprobe import api
 from lockprobe.diagnosis.phrase import Phrase
-from lockprobe.migration.batches import is_batch
-from lockprobe.migration.changes import read_changes
-from lockprobe.migration.files import find_migrations
-from lockprobe.migration.workload import read_workload
+from lockprobe.jobs.migration.batches import is_batch
+from lockprobe.jobs.migration.changes import read_changes
+from lockprobe.jobs.migration.files import find_migrations
+from lockprobe.jobs.migration.workload import read_workload
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.tables import Table

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from lockprobe import InputError
+from lockprobe.jobs.remedies.columns import index_columns
+from lockprobe.jobs.remedies.patch import patch
 from lockprobe.model.names import EngineName, Isolation
-from lockprobe.remedies.columns import index_columns
-from lockprobe.remedies.patch import patch
 from lockprobe.scenario.load import from_data, load, loads
 from lockprobe.scenario.params import combinations, override
 from lockprobe.scenario.prepare import prepare
@@ -77,14 +77,14 @@ def test_sql_is_changed_in_place_or_else_quoted(step, expected):
     text = old.steps[0].sql[EngineName.MYSQL]
     new = patch(old, [reword(text, "UPDATE", "UPDATE, x")]).scenario
     assert expected in new.source
-    assert [turn.text for turn in script(new).turns] == [f"{text.value}, x", "SELECT 2"]
+    assert [turn.text for turn in script(new).steps] == [f"{text.value}, x", "SELECT 2"]
 
 
 def test_a_scenario_from_data_takes_every_edit():
     old = from_data({"setup": ["DO 1"], "steps": [{"a": "SELECT 1"}]})
     edits = [PIN, AddSetup("DO 2"), reword(old.steps[0].sql[EngineName.MYSQL], "1", "3")]
     new = script(patch(old, edits).scenario)
-    assert (new.setup[-1].sql, new.turns[0].text) == ("DO 2", "SELECT 3")
+    assert (new.setup[-1].sql, new.steps[0].text) == ("DO 2", "SELECT 3")
     assert new.sessions["a"].isolation is Isolation.READ_COMMITTED
 
 

@@ -4,13 +4,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from lockprobe.report.blocks import (
-    Column,
+    Callout,
+    ColumnHead,
     Entry,
-    Finding,
     Heading,
     Paragraph,
     Row,
-    Table,
+    TableBlock,
     Tone,
     Verbatim,
 )
@@ -38,8 +38,8 @@ MARKUP = [
 
 
 def report(text):
-    cells = Table([text], [Column("", (text,))], [Row([text], [Entry(text, Tone.BAD)])])
-    return [Heading(text), Paragraph(text), Finding(text, text, [(text, text)]), cells]
+    cells = TableBlock([text], [ColumnHead("", (text,))], [Row([text], [Entry(text, Tone.BAD)])])
+    return [Heading(text), Paragraph(text), Callout(text, text, [(text, text)]), cells]
 
 
 def parse(blocks):
@@ -74,11 +74,11 @@ def test_what_github_would_link_is_broken_up():
 
 def test_a_table_has_full_titles_and_marks_trouble():
     columns = [
-        Column("MySQL 8.4", ("READ COMMITTED", "RC")),
-        Column("MySQL 8.4", ("SERIALIZABLE",)),
+        ColumnHead("MySQL 8.4", ("READ COMMITTED", "RC")),
+        ColumnHead("MySQL 8.4", ("SERIALIZABLE",)),
     ]
     row = Row(["3 app: job_queue"], [Entry("ok", Tone.GOOD), Entry("BLOCKED", Tone.WARNING)])
-    header, _, body = render_markdown([Table(["step"], columns, [row])]).splitlines()
+    header, _, body = render_markdown([TableBlock(["step"], columns, [row])]).splitlines()
     assert [[cell.strip() for cell in line.split("|")[1:-1]] for line in (header, body)] == [
         ["step", "MySQL 8.4 READ COMMITTED", "MySQL 8.4 SERIALIZABLE"],
         ["3 app: job_queue", "ok", "**BLOCKED**"],

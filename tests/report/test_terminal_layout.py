@@ -6,13 +6,13 @@ import pytest
 from wcwidth import wcswidth
 
 from lockprobe.report.blocks import (
-    Column,
+    Callout,
+    ColumnHead,
     Entry,
-    Finding,
     Heading,
     Paragraph,
     Row,
-    Table,
+    TableBlock,
     Tone,
     Verbatim,
 )
@@ -24,12 +24,12 @@ LEVELS = list(LEVEL_NAMES.values())
 
 
 def table(levels, outcome="BLOCKED", label="7 app: new event", servers=SERVERS):
-    columns = [Column(server, names) for server in servers for names in levels]
+    columns = [ColumnHead(server, names) for server in servers for names in levels]
     rows = [
         Row([label], [Entry(outcome, Tone.BAD)] * len(columns)),
         Row(["8 app: COMMIT"], [Entry("ok", Tone.GOOD)] * len(columns)),
     ]
-    return Table(["step"], columns, rows)
+    return TableBlock(["step"], columns, rows)
 
 
 def lines(*blocks):
@@ -76,7 +76,7 @@ def test_a_table_fits_lines_up_and_loses_no_cell(levels, outcome, label):
 
 def test_wide_text_wraps_by_its_width_on_the_screen():
     shown = lines(
-        Finding("f.yaml:3", "在庫 " * 40, [("作業者 holds", "行ロック " * 30), ("why", "so")])
+        Callout("f.yaml:3", "在庫 " * 40, [("作業者 holds", "行ロック " * 30), ("why", "so")])
     )
     assert max(map(wcswidth, shown)) <= 80
     assert {starts(line, "行ロック|so")[0] for line in shown if line.startswith(" ")} == {16}
@@ -85,7 +85,7 @@ def test_wide_text_wraps_by_its_width_on_the_screen():
 def test_keys_and_commands_stay_whole():
     key, command = "(NULL, '2026-02-01 00:00:05', 2005)", "lockprobe check " + "--db postgres " * 9
     shown = lines(
-        Finding("f", "", [("holds", f"{'word ' * 9}{key} {key} and"), ("rerun", command)])
+        Callout("f", "", [("holds", f"{'word ' * 9}{key} {key} and"), ("rerun", command)])
     )
     assert [line.count(key) for line in shown[1:-1]] == [0, 2, 0]
     assert shown[-1] == f"  rerun  {command}"
@@ -93,7 +93,7 @@ def test_keys_and_commands_stay_whole():
 
 def test_a_long_label_gets_its_own_line_and_an_empty_fact_keeps_its_label():
     label = "a_session_with_a_very_long_name_indeed holds"
-    assert lines(Finding("f", "", [(label, "a row lock"), ("why", "so"), ("sql", "")])) == [
+    assert lines(Callout("f", "", [(label, "a row lock"), ("why", "so"), ("sql", "")])) == [
         "f:",
         f"  {label}",
         "       a row lock",
@@ -105,7 +105,7 @@ def test_a_long_label_gets_its_own_line_and_an_empty_fact_keeps_its_label():
 @pytest.mark.parametrize("character", "\x00\x07\x08\x1b\x7f\x9b\u2028\u202e\ud800\uffff", ids=ascii)
 def test_control_characters_are_spelt_out(character):
     text = f"a{character}[2Jb"
-    blocks = [Heading(text), Paragraph(text), Verbatim(text), Finding(text, text, [(text, text)])]
+    blocks = [Heading(text), Paragraph(text), Verbatim(text), Callout(text, text, [(text, text)])]
     shown = Terminal(80).render([*blocks, table([(text,)], text, text, [text])])
     assert character not in shown
     assert shown.count(ascii(text)[1:-1]) == 11
@@ -117,7 +117,7 @@ def test_a_line_break_cannot_forge_a_row():
 
 
 def test_colour_moves_nothing():
-    blocks = [Heading("title"), table(LEVELS), Finding("f", "x", [("a", "b")], Tone.BAD)]
+    blocks = [Heading("title"), table(LEVELS), Callout("f", "x", [("a", "b")], Tone.BAD)]
     coloured = Terminal(80, colour=True).render(blocks)
     assert "\x1b[1;31mBLOCKED\x1b[0m" in coloured
     assert re.sub("\x1b\\[[0-9;]*m", "", coloured) == Terminal(80).render(blocks)

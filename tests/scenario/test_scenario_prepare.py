@@ -116,7 +116,7 @@ steps: [c: x, b: x, a: x]
     ],
 )
 def test_sql_that_leaves_an_engine_out_fails_only_there(text):
-    assert scripts(loads(text), EngineName.POSTGRES)[0].turns[0].text == "x"
+    assert scripts(loads(text), EngineName.POSTGRES)[0].steps[0].text == "x"
     with pytest.raises(InputError, match=r"scenario:2: .*'default:'.*'engines: \[postgres\]'"):
         scripts(loads(text))
 

@@ -1,4 +1,4 @@
-from lockprobe.watch.pace import SHORTEST_PAUSE, Pace
+from lockprobe.jobs.watch.pace import SHORTEST_PAUSE, Pace
 
 
 def test_slow_looks_stretch_the_pause_and_are_told_once():

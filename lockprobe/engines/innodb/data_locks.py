@@ -13,9 +13,9 @@ from lockprobe.engines.innodb.client import Client
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.layout import Layout, read_layout
 from lockprobe.engines.innodb.status import evidence, read_status, wait_of, wanted_lock
-from lockprobe.engines.protocol import OUTSIDER, Block, Glance, Record, Refused
-from lockprobe.logs.innodb_keys import show_lock_data
-from lockprobe.logs.innodb_status import Status
+from lockprobe.engines.protocol import OUTSIDER, Glance, Record, Refused, WaitEdge
+from lockprobe.logs.innodb.keys import show_lock_data
+from lockprobe.logs.innodb.status import InnodbStatus
 from lockprobe.model.locks import AUTO_INC, Keys, Lock, Partition
 from lockprobe.model.names import LockKind
 
@@ -23,7 +23,7 @@ _LOCK_DATA_VALUE = re.compile(r"'(?:[^']|'')*'|[^, ]+")
 
 
 @dataclass(frozen=True)
-class _Wait:
+class _LockPair:
     waiter: int
     wanted_id: str
     blocker: int
@@ -39,10 +39,10 @@ class DataLocks:
         waits, _ = self._waits(sessions)
         return Glance(frozenset(wait.waiter for wait in waits), frozenset(waits))
 
-    def blocks(self, sessions: Sequence[Client]) -> list[Block]:
+    def edges(self, sessions: Sequence[Client]) -> list[WaitEdge]:
         waits, status = self._waits(sessions)
         row = cache(self._row)
-        blocks = []
+        edges = []
         for wait in waits:
             wanted, held = row(wait.wanted_id), row(wait.held_id)
             # The tables are not one snapshot. A wait with a part missing is over.
@@ -59,17 +59,17 @@ class DataLocks:
                 evidence="\n".join([text, "data_locks:", *rows]).strip(),
             )
             prepared = wait.held_by_trx if wait.blocker == OUTSIDER else None
-            blocks.append(Block(wait.waiter, lock, wait.blocker, prepared=prepared))
-        return blocks
+            edges.append(WaitEdge(wait.waiter, lock, wait.blocker, prepared=prepared))
+        return edges
 
-    def _waits(self, sessions: Sequence[Client]) -> tuple[list[_Wait], Status]:
+    def _waits(self, sessions: Sequence[Client]) -> tuple[list[_LockPair], InnodbStatus]:
         pairs = self._connection.query(
             "SELECT REQUESTING_ENGINE_LOCK_ID AS wanted, BLOCKING_ENGINE_LOCK_ID AS held,"
             " REQUESTING_ENGINE_TRANSACTION_ID AS waiter, BLOCKING_ENGINE_TRANSACTION_ID AS blocker"
             " FROM performance_schema.data_lock_waits"
         )
         if not pairs:
-            return [], Status((), truncated=False)
+            return [], InnodbStatus((), truncated=False)
         status = read_status(self._connection, sessions)
         # Never by the thread ids in these tables: for a record lock they name whichever thread last
         # touched the lock object, which may be the waiter, or a bystander that split the page.
@@ -80,7 +80,7 @@ class DataLocks:
         )
         ours = {session.id for session in sessions}
         return [
-            _Wait(
+            _LockPair(
                 owner(pair.waiter), pair.wanted, owner(pair.blocker), pair.held, str(pair.blocker)
             )
             for pair in pairs

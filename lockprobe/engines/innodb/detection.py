@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lockprobe.engines.cycles import on_cycles
 from lockprobe.engines.innodb.connection import Connection
-from lockprobe.engines.protocol import Block
+from lockprobe.engines.protocol import WaitEdge
 from lockprobe.model.names import EngineName, LockKind
 
 _SERVER_LAYER = (LockKind.METADATA, LockKind.ADVISORY)
@@ -16,9 +16,9 @@ class DeadlockDetection:
     def __init__(self, connection: Connection, engine: EngineName) -> None:
         self._connection = connection
         self._engine = engine
-        self._first_seen: dict[frozenset[Block], int] = {}
+        self._first_seen: dict[frozenset[WaitEdge], int] = {}
 
-    def will_break(self, cycle: Sequence[Block]) -> bool:
+    def will_break(self, cycle: Sequence[WaitEdge]) -> bool:
         # The server and InnoDB each check their own locks, so neither sees a mixed cycle.
         if on_cycles([each for each in cycle if each.lock.kind in _SERVER_LAYER]):
             return True
@@ -30,7 +30,7 @@ class DeadlockDetection:
             return any(each.lock.kind is LockKind.TABLE for each in own)
         return self._rounds_since(frozenset(own)) < 2
 
-    def _rounds_since(self, cycle: frozenset[Block]) -> int:
+    def _rounds_since(self, cycle: frozenset[WaitEdge]) -> int:
         """MySQL checks in the background. The first round to end may have begun too early."""
         rounds: int = self._connection.query(
             "SELECT `COUNT` AS rounds FROM information_schema.INNODB_METRICS"

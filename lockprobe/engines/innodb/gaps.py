@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from lockprobe.engines.innodb.connection import Connection, quoted
 from lockprobe.engines.innodb.layout import Layout, Part
-from lockprobe.logs.innodb_keys import INTEGER_TYPES, ROW_ID, decode
-from lockprobe.logs.innodb_transaction import Field, InnodbLock
+from lockprobe.logs.innodb.keys import INTEGER_TYPES, ROW_ID, decode
+from lockprobe.logs.innodb.transaction import Field, InnodbLock
 from lockprobe.model.locks import IndexEntry, Keys, Stretch
 from lockprobe.model.values import Row, Value, literal
 

@@ -13,8 +13,8 @@ from lockprobe.engines.innodb.data_locks import lock_data_values
 from lockprobe.engines.innodb.layout import Layout
 from lockprobe.engines.innodb.session import InnodbSession
 from lockprobe.engines.innodb.status import read_status
-from lockprobe.logs.innodb_keys import show
-from lockprobe.logs.innodb_transaction import InnodbLock, Transaction
+from lockprobe.logs.innodb.keys import show
+from lockprobe.logs.innodb.transaction import InnodbLock, Transaction
 from lockprobe.model.locks import Stretch
 
 # To list a lock, the server reads its record while it holds up other transactions' locking.

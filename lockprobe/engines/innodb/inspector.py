@@ -15,8 +15,8 @@ from lockprobe.engines.inspection import (
     Ask,
     Declaration,
     Examiner,
-    Footprint,
     Held,
+    StorageSnapshot,
     rows_of,
 )
 from lockprobe.engines.protocol import AnyEngine
@@ -106,11 +106,11 @@ class InnodbInspector:
             if value == forever:
                 rows_of(ask, f"SET SESSION {name} = {limits[name]:.15g}")
 
-    def footprint(self, ask: Ask, phrase: Phrase) -> Footprint:
+    def footprint(self, ask: Ask, phrase: Phrase) -> StorageSnapshot:
         walked = self._rows_walked(ask) if phrase.is_dml or phrase.is_opaque else 0
         if phrase.is_dml:
-            return Footprint({}, walked)
-        return Footprint(read_storage(self._admin, self._engine, self._database), walked)
+            return StorageSnapshot({}, walked)
+        return StorageSnapshot(read_storage(self._admin, self._engine, self._database), walked)
 
     def locks(self, ask: Ask, session: int) -> None:
         return None

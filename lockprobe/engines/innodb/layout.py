@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.protocol import Record
-from lockprobe.logs.innodb_keys import EXPRESSION, ROW_ID, Column
+from lockprobe.logs.innodb.keys import EXPRESSION, ROW_ID, KeyColumn
 
 _HIDDEN_CLUSTERED = "GEN_CLUST_INDEX"
 
 
 @dataclass(frozen=True)
 class Part:
-    column: Column
+    column: KeyColumn
     descending: bool = False
     prefix: bool = False
 
@@ -62,9 +62,9 @@ def read_layout(connection: Connection, schema: str, table: str, index: str) -> 
     return Layout((*own, *(part for part in row_key if part.column not in whole)), clustered)
 
 
-def _column(row: Record) -> Column:
+def _column(row: Record) -> KeyColumn:
     members = re.findall(r"'((?:[^']|'')*)'", row.column_type) if row.data_type == "enum" else []
-    return Column(
+    return KeyColumn(
         name=row.column_name,
         type=row.data_type,
         unsigned="unsigned" in row.column_type,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from lockprobe.engines.innodb.client import Client
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.metadata_conflicts import stops
-from lockprobe.engines.protocol import OUTSIDER, Block, Glance, Record, TableUse
+from lockprobe.engines.protocol import OUTSIDER, Glance, Record, TableUse, WaitEdge
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import EngineName, LockKind
 from lockprobe.model.values import literal
@@ -23,10 +23,10 @@ class MetadataLocks:
         self._blind_spot = blind_spot
 
     def glance(self, sessions: Sequence[Client]) -> Glance:
-        blocks = self.blocks(sessions)
-        return Glance(frozenset(block.waiter for block in blocks), frozenset(blocks))
+        edges = self.edges(sessions)
+        return Glance(frozenset(edge.waiter for edge in edges), frozenset(edges))
 
-    def blocks(self, sessions: Sequence[Client]) -> list[Block]:
+    def edges(self, sessions: Sequence[Client]) -> list[WaitEdge]:
         ids = {session.id for session in sessions}
         states = {
             process.id: process.state
@@ -36,9 +36,9 @@ class MetadataLocks:
         # A state alone proves nothing: it lags, and MariaDB's DDL also waits for purge.
         locks = self._locks(sessions) if states and not self._blind_spot else []
         return [
-            block
+            edge
             for waiter, state in states.items()
-            for block in self._blocks_of(waiter, state, locks)
+            for edge in self._edges_of(waiter, state, locks)
         ]
 
     def tables(self, session: Client) -> list[TableUse] | None:
@@ -62,12 +62,12 @@ class MetadataLocks:
             _relabel_read_locks(locks, {session.id for session in sessions if session.locks_tables})
         return locks
 
-    def _blocks_of(self, waiter: int, state: str, locks: list[Record]) -> Iterator[Block]:
+    def _edges_of(self, waiter: int, state: str, locks: list[Record]) -> Iterator[WaitEdge]:
         wanted = next((row for row in locks if row.owner == waiter and not row.granted), None)
         if wanted is None:
             kind = LockKind.ADVISORY if state == "User lock" else LockKind.METADATA
             why = self._blind_spot or "The server lists no holder for this kind of wait."
-            yield Block(waiter, Lock(kind), blind_spot=f"Its state is '{state}'. {why}")
+            yield WaitEdge(waiter, Lock(kind), blind_spot=f"Its state is '{state}'. {why}")
             return
         others = [row for row in locks if _object(row) == _object(wanted) and row.owner != waiter]
         blockers = [
@@ -81,9 +81,9 @@ class MetadataLocks:
                 row for row in others if row.granted and row.lock_type == "SHARED_UPGRADABLE"
             ]
         for row in blockers:
-            yield Block(waiter, _lock(wanted, row), row.owner or OUTSIDER)
+            yield WaitEdge(waiter, _lock(wanted, row), row.owner or OUTSIDER)
         if not blockers:
-            yield Block(waiter, _lock(wanted, wanted), OUTSIDER)
+            yield WaitEdge(waiter, _lock(wanted, wanted), OUTSIDER)
 
 
 def _relabel_read_locks(locks: list[Record], table_lockers: set[int]) -> None:

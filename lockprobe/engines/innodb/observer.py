@@ -21,9 +21,9 @@ from lockprobe.engines.innodb.status import (
 )
 from lockprobe.engines.innodb.status_locks import StatusLocks
 from lockprobe.engines.innodb.trx_locks import TrxLocks
-from lockprobe.engines.protocol import Block, Glance, PastWait, Refused, TableUse
-from lockprobe.logs.innodb_status import Deadlock
-from lockprobe.logs.innodb_transaction import InnodbLock
+from lockprobe.engines.protocol import Glance, PastWait, Refused, TableUse, WaitEdge
+from lockprobe.logs.innodb.status import Deadlock
+from lockprobe.logs.innodb.transaction import InnodbLock
 from lockprobe.model.locks import Keys, Lock
 from lockprobe.model.names import EngineName
 
@@ -48,11 +48,11 @@ class InnodbObserver:
             rows.waiting | metadata.waiting, (rows.fingerprint, metadata.fingerprint), rows.checked
         )
 
-    def blocks(self, sessions: Sequence[InnodbSession]) -> list[Block]:
-        rows, metadata = (source.blocks(sessions) for source in self._sources)
-        return [*(_with_preparer(block, sessions) for block in rows), *metadata]
+    def edges(self, sessions: Sequence[InnodbSession]) -> list[WaitEdge]:
+        rows, metadata = (source.edges(sessions) for source in self._sources)
+        return [*(_with_preparer(edge, sessions) for edge in rows), *metadata]
 
-    def will_break(self, cycle: Sequence[Block]) -> bool:
+    def will_break(self, cycle: Sequence[WaitEdge]) -> bool:
         return self._detection.will_break(cycle)
 
     def past_waits(
@@ -63,7 +63,7 @@ class InnodbObserver:
     def tables(self, session: InnodbSession) -> list[TableUse] | None:
         return self._sources[1].tables(session)
 
-    def deadlock(self, victim: InnodbSession, sessions: Sequence[InnodbSession]) -> list[Block]:
+    def deadlock(self, victim: InnodbSession, sessions: Sequence[InnodbSession]) -> list[WaitEdge]:
         deadlock = read_deadlock(self._connection, sessions)
         # A metadata deadlock has the same error code but no section, and leaves an older one there.
         # A second deadlock may already have replaced this one's.
@@ -78,18 +78,18 @@ class InnodbObserver:
             for waiter, blocker in zip(cycle, (*cycle[1:], cycle[0]), strict=True)
         ]
 
-    def locate(self, block: Block, sessions: Sequence[InnodbSession]) -> Lock:
-        waiter = wait_of(read_status(self._connection, sessions), block.waiter)
+    def locate(self, edge: WaitEdge, sessions: Sequence[InnodbSession]) -> Lock:
+        waiter = wait_of(read_status(self._connection, sessions), edge.waiter)
         wanted, keys = waiter.waits_for if waiter else None, None
         if not (wanted and wanted.records):
-            return block.lock
+            return edge.lock
         with suppress(Refused):
             layout = read_layout(self._connection, wanted.schema, wanted.table, wanted.index or "")
             keys = self._keys(wanted, layout) if layout else None
-            if layout and keys and keys.nearby and block.blocker:
-                nearby = self._held.mark(keys.nearby, block.blocker, wanted, layout, sessions)
+            if layout and keys and keys.nearby and edge.blocker:
+                nearby = self._held.mark(keys.nearby, edge.blocker, wanted, layout, sessions)
                 keys = replace(keys, nearby=nearby)
-        return replace(block.lock, keys=keys or block.lock.keys)
+        return replace(edge.lock, keys=keys or edge.lock.keys)
 
     def _row_locks(self) -> StatusLocks | DataLocks | TrxLocks:
         if self._engine is EngineName.MARIADB:
@@ -117,7 +117,7 @@ class InnodbObserver:
         return bool(self._connection.query(query, [wanted.space, wanted.page]))
 
 
-def _with_preparer(block: Block, sessions: Sequence[InnodbSession]) -> Block:
+def _with_preparer(edge: WaitEdge, sessions: Sequence[InnodbSession]) -> WaitEdge:
     """MySQL parts a prepared XA transaction from its connection."""
-    owners = (each.id for each in sessions if block.prepared and each.has_run(block.prepared))
-    return replace(block, blocker=next(owners, block.blocker))
+    owners = (each.id for each in sessions if edge.prepared and each.has_run(edge.prepared))
+    return replace(edge, blocker=next(owners, edge.blocker))

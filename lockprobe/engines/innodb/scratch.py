@@ -8,7 +8,7 @@ from threading import Event
 from typing import Any
 
 from lockprobe.engines.innodb.connection import Connection, quoted
-from lockprobe.engines.innodb.xa import XaLedger, roll_back_noted
+from lockprobe.engines.innodb.xa import XaTransactions, roll_back_noted
 from lockprobe.engines.naming import NO_ACCOUNT_HINT, is_scratch_name, new_name, new_password
 from lockprobe.engines.protocol import Refused
 from lockprobe.engines.removal import remove_each
@@ -38,7 +38,7 @@ class Scratch:
         self.borrowed = endpoint.borrowed
         self._connect_admin = partial(_connect_admin, admin.with_same_tls(endpoint.options))
         self.options = admin.with_same_tls(endpoint.options) | {"database": name}
-        self.xa = XaLedger(name, self._connect_admin, borrowed=self.borrowed)
+        self.xa = XaTransactions(name, self._connect_admin, borrowed=self.borrowed)
         self._hosts: list[str] = []
 
     def create_database(self) -> None:

@@ -13,7 +13,7 @@ from pymysql.cursors import SSCursor
 
 from lockprobe.engines.innodb.connection import code_and_message, connect
 from lockprobe.engines.innodb.levels import SESSION_TRACK, LevelTracker
-from lockprobe.engines.innodb.xa import XaLedger
+from lockprobe.engines.innodb.xa import XaTransactions
 from lockprobe.engines.protocol import Reply, exhausted
 from lockprobe.engines.rows import ResultSet
 from lockprobe.model.names import EngineName, Outcome
@@ -57,7 +57,11 @@ _REACHES_OUT = re.compile(r"\b(?:GLOBAL|PERSIST|DATABASE|SCHEMA|USER|ROLE)\b", r
 
 class InnodbSession:
     def __init__(
-        self, options: Mapping[str, Any], engine: EngineName, guard: float | None, xa: XaLedger
+        self,
+        options: Mapping[str, Any],
+        engine: EngineName,
+        guard: float | None,
+        xa: XaTransactions,
     ) -> None:
         """`guard` is the statement timeout, where it is lockprobe's own."""
         self._engine = engine

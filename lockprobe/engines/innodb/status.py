@@ -7,15 +7,15 @@ from dataclasses import replace
 from lockprobe.engines.innodb.client import Client
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.layout import read_layout
-from lockprobe.engines.protocol import OUTSIDER, Block, Refused
-from lockprobe.logs.innodb_keys import show
-from lockprobe.logs.innodb_status import Deadlock, Status, parse_latest_deadlock, parse_status
-from lockprobe.logs.innodb_transaction import InnodbLock, Transaction
+from lockprobe.engines.protocol import OUTSIDER, Refused, WaitEdge
+from lockprobe.logs.innodb.keys import show
+from lockprobe.logs.innodb.status import Deadlock, InnodbStatus, parse_latest_deadlock, parse_status
+from lockprobe.logs.innodb.transaction import InnodbLock, Transaction
 from lockprobe.model.locks import Keys, Lock, Partition
 from lockprobe.model.names import LockKind
 
 
-def read_status(connection: Connection, sessions: Sequence[Client]) -> Status:
+def read_status(connection: Connection, sessions: Sequence[Client]) -> InnodbStatus:
     return parse_status(_text(connection), _sent(sessions))
 
 
@@ -23,7 +23,7 @@ def read_deadlock(connection: Connection, sessions: Sequence[Client]) -> Deadloc
     return parse_latest_deadlock(_text(connection), _sent(sessions))
 
 
-def wait_of(status: Status, session_id: int) -> Transaction | None:
+def wait_of(status: InnodbStatus, session_id: int) -> Transaction | None:
     """DDL runs more than one transaction on a connection, but only one can be waiting."""
     waiters = (trx for trx in status.transactions if trx.waits_for)
     return next((trx for trx in waiters if trx.thread_id == session_id), None)
@@ -46,7 +46,7 @@ def wanted_lock(connection: Connection, waiter: Transaction) -> Lock:
     return replace(lock, kind=kind, index=wanted.index, keys=keys, position=position)
 
 
-def cycle_link(connection: Connection, waiter: Transaction, blocker: Transaction) -> Block:
+def cycle_link(connection: Connection, waiter: Transaction, blocker: Transaction) -> WaitEdge:
     """One wait of a deadlock."""
     # MariaDB lists what the waiter ran into. MySQL lists what each transaction holds.
     trx_id = blocker.waits_for.trx_id if blocker.waits_for else blocker.id
@@ -60,7 +60,7 @@ def cycle_link(connection: Connection, waiter: Transaction, blocker: Transaction
         queued=held is None,
         evidence=evidence([waiter, blocker], waiter.thread_id, blocker.thread_id),
     )
-    return Block(waiter.thread_id or OUTSIDER, lock, blocker.thread_id)
+    return WaitEdge(waiter.thread_id or OUTSIDER, lock, blocker.thread_id)
 
 
 def evidence(transactions: Sequence[Transaction], *session_ids: int | None) -> str:

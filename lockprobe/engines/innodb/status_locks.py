@@ -8,9 +8,9 @@ from lockprobe.engines.innodb.client import Client
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.status import evidence, read_status, wait_of, wanted_lock
 from lockprobe.engines.innodb.trx_cache import LockTables, TrxCache
-from lockprobe.engines.protocol import OUTSIDER, Block, Glance, Record
-from lockprobe.logs.innodb_status import Status
-from lockprobe.logs.innodb_transaction import InnodbLock, Transaction
+from lockprobe.engines.protocol import OUTSIDER, Glance, Record, WaitEdge
+from lockprobe.logs.innodb.status import InnodbStatus
+from lockprobe.logs.innodb.transaction import InnodbLock, Transaction
 from lockprobe.model.locks import AUTO_INC, Lock
 from lockprobe.model.names import LockKind
 
@@ -33,61 +33,61 @@ class StatusLocks:
             waiting |= {session.id for session in _unlisted(status, sessions)}
         return Glance(waiting, tuple(ours), not waiting or self._is_checked(status))
 
-    def blocks(self, sessions: Sequence[Client]) -> list[Block]:
+    def edges(self, sessions: Sequence[Client]) -> list[WaitEdge]:
         status = read_status(self._connection, sessions)
         ours = _ours(status, sessions)
         waiters = [trx for trx in ours if trx.waits_for]
         tables = self._cache.read() if waiters else None
-        blocks = [
-            Block(session.id, Lock(LockKind.ROW), blind_spot=TRUNCATED)
+        edges = [
+            WaitEdge(session.id, Lock(LockKind.ROW), blind_spot=TRUNCATED)
             for session in (_unlisted(status, sessions) if status.truncated else ())
         ]
         for waiter in waiters:
-            block = Block(waiter.thread_id or 0, wanted_lock(self._connection, waiter))
-            found = _named(block, waiter, tables, status) if tables else [_unnamed(block, status)]
+            edge = WaitEdge(waiter.thread_id or 0, wanted_lock(self._connection, waiter))
+            found = _named(edge, waiter, tables, status) if tables else [_unnamed(edge, status)]
             for each in found:
                 text = evidence(ours, each.waiter, each.blocker, *each.suspects)
-                blocks.append(replace(each, lock=replace(each.lock, evidence=text)))
-        return blocks
+                edges.append(replace(each, lock=replace(each.lock, evidence=text)))
+        return edges
 
-    def _is_checked(self, status: Status) -> bool:
+    def _is_checked(self, status: InnodbStatus) -> bool:
         """MariaDB counts a waiter only once its deadlock check has passed."""
         counter = self._connection.query("SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'")
         listed = sum(1 for trx in status.transactions if trx.waits_for and trx.waits_for.index)
         return int(counter[0].value) == listed
 
 
-def among(block: Block, holders: Sequence[int]) -> Block:
+def among(edge: WaitEdge, holders: Sequence[int]) -> WaitEdge:
     """The holder if there can be only one, else the suspects."""
-    suspects = frozenset(holders) - {block.waiter}
+    suspects = frozenset(holders) - {edge.waiter}
     if len(suspects) > 1:
-        return replace(block, suspects=suspects)
-    return replace(block, blocker=next(iter(suspects), OUTSIDER))
+        return replace(edge, suspects=suspects)
+    return replace(edge, blocker=next(iter(suspects), OUTSIDER))
 
 
-def _unnamed(block: Block, status: Status) -> Block:
+def _unnamed(edge: WaitEdge, status: InnodbStatus) -> WaitEdge:
     """With the cache frozen, any transaction that has a lock may be the one."""
     if status.truncated:
-        return replace(block, blind_spot=TRUNCATED)
+        return replace(edge, blind_spot=TRUNCATED)
     return among(
-        block, [trx.thread_id or OUTSIDER for trx in status.transactions if trx.lock_structs]
+        edge, [trx.thread_id or OUTSIDER for trx in status.transactions if trx.lock_structs]
     )
 
 
-def _ours(status: Status, sessions: Sequence[Client]) -> list[Transaction]:
+def _ours(status: InnodbStatus, sessions: Sequence[Client]) -> list[Transaction]:
     ids = {session.id for session in sessions}
     return [trx for trx in status.transactions if trx.thread_id in ids]
 
 
-def _unlisted(status: Status, sessions: Sequence[Client]) -> list[Client]:
+def _unlisted(status: InnodbStatus, sessions: Sequence[Client]) -> list[Client]:
     listed = {trx.thread_id for trx in status.transactions}
     return [session for session in sessions if session.running and session.id not in listed]
 
 
 def _named(
-    block: Block, waiter: Transaction, tables: LockTables, status: Status
-) -> Iterator[Block]:
-    own = (row for row in tables.transactions if row.trx_mysql_thread_id == block.waiter)
+    edge: WaitEdge, waiter: Transaction, tables: LockTables, status: InnodbStatus
+) -> Iterator[WaitEdge]:
+    own = (row for row in tables.transactions if row.trx_mysql_thread_id == edge.waiter)
     wanted_id = next((row.trx_requested_lock_id for row in own if row.trx_requested_lock_id), None)
     # Waiters with id 0 share a lock id, so its blockers are there once for each of them.
     twins = sum(1 for row in tables.transactions if row.trx_requested_lock_id == wanted_id)
@@ -99,28 +99,28 @@ def _named(
             trx for trx in askers if _is_ahead(wait_of(status, trx.trx_mysql_thread_id), waiter)
         ]
         for trx in ahead:
-            lock = replace(block.lock, held_mode=mode, queued=True)
-            yield Block(block.waiter, lock, trx.trx_mysql_thread_id or OUTSIDER)
+            lock = replace(edge.lock, held_mode=mode, queued=True)
+            yield WaitEdge(edge.waiter, lock, trx.trx_mysql_thread_id or OUTSIDER)
         if repeats > len(ahead) * twins:
-            lock = replace(block.lock, held_mode=None if askers else _held_mode(block, mode))
+            lock = replace(edge.lock, held_mode=None if askers else _held_mode(edge, mode))
             holders = [
-                trx.trx_mysql_thread_id or OUTSIDER for trx in owners if _has_lock(trx, block)
+                trx.trx_mysql_thread_id or OUTSIDER for trx in owners if _has_lock(trx, edge)
             ]
-            found = among(replace(block, lock=lock), holders)
+            found = among(replace(edge, lock=lock), holders)
             # A waiter with id 0 is itself among the owners, and a twin's rows may be for it alone.
             if found.blocker != OUTSIDER or twins == 1:
                 yield found
 
 
-def _held_mode(block: Block, listed: str | None) -> str | None:
+def _held_mode(edge: WaitEdge, listed: str | None) -> str | None:
     """A transaction's locks on one table share an id, so the mode may be another's of them."""
-    is_harmless = block.lock.wanted_mode == AUTO_INC and listed in ("IS", "IX", "AUTO_INC")
+    is_harmless = edge.lock.wanted_mode == AUTO_INC and listed in ("IS", "IX", "AUTO_INC")
     return AUTO_INC if is_harmless else listed
 
 
-def _has_lock(trx: Record, block: Block) -> bool:
+def _has_lock(trx: Record, edge: WaitEdge) -> bool:
     """Every transaction with only shared locks has id 0, and so has every plain reader."""
-    if block.lock.kind is LockKind.TABLE:
+    if edge.lock.kind is LockKind.TABLE:
         return bool(trx.trx_lock_structs)
     return bool(trx.trx_id or trx.trx_rows_locked > bool(trx.trx_requested_lock_id))
 

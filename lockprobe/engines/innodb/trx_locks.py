@@ -12,7 +12,7 @@ from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.status import evidence, read_status, wait_of, wanted_lock
 from lockprobe.engines.innodb.status_locks import among
 from lockprobe.engines.innodb.trx_cache import TrxCache
-from lockprobe.engines.protocol import OUTSIDER, Block, Glance, Record
+from lockprobe.engines.protocol import OUTSIDER, Glance, Record, WaitEdge
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import LockKind
 
@@ -36,11 +36,11 @@ class TrxLocks:
         }
         return Glance(frozenset(thread for thread, wanted, *_ in ours if wanted), frozenset(ours))
 
-    def blocks(self, sessions: Sequence[Client]) -> list[Block]:
+    def edges(self, sessions: Sequence[Client]) -> list[WaitEdge]:
         status = read_status(self._connection, sessions)
         ids = {session.id for session in sessions}
         holders = [trx.trx_mysql_thread_id or OUTSIDER for trx in self._holders]
-        blocks = []
+        edges = []
         for trx in self._holders:
             if trx.trx_requested_lock_id and trx.trx_mysql_thread_id in ids:
                 waiter = wait_of(status, trx.trx_mysql_thread_id)
@@ -49,5 +49,5 @@ class TrxLocks:
                 lock = replace(
                     lock, evidence=evidence(status.transactions, trx.trx_mysql_thread_id)
                 )
-                blocks.append(among(Block(trx.trx_mysql_thread_id, lock), holders))
-        return blocks
+                edges.append(among(WaitEdge(trx.trx_mysql_thread_id, lock), holders))
+        return edges

@@ -33,7 +33,7 @@ _DETACH_WITHIN = 30
 Execute = Callable[[str], Reply]
 
 
-class XaLedger:
+class XaTransactions:
     """The XA transactions of one scratch database. Sessions call it from their own threads."""
 
     def __init__(self, database: str, connect: Callable[[], Connection], *, borrowed: bool) -> None:

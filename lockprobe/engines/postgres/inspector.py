@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from lockprobe.diagnosis.phrase import Phrase
-from lockprobe.engines.inspection import Ask, Examiner, Footprint, Held, Storage, rows_of
+from lockprobe.engines.inspection import Ask, Examiner, Held, Storage, StorageSnapshot, rows_of
 from lockprobe.engines.queries import query_file
-from lockprobe.logs.postgres_locks import MODES
+from lockprobe.logs.postgres.locks import MODES
 from lockprobe.model.errors import ServerError
 from lockprobe.model.results import Budget, StepError
 from lockprobe.model.tables import Column, ForeignKey, Table
@@ -65,9 +65,9 @@ class PostgresInspector:
                 f" WHERE name = '{setting}' AND setting = '{_FOREVER}'"
             )
 
-    def footprint(self, ask: Ask, phrase: Phrase) -> Footprint:
+    def footprint(self, ask: Ask, phrase: Phrase) -> StorageSnapshot:
         rows: Sequence[Any] = rows_of(ask, query_file("postgres/footprint"))
-        return Footprint(
+        return StorageSnapshot(
             {
                 # A partitioned index has no file, which shows as 0.
                 oid: Storage(name, file, frozenset(map(int, indexes.split())) - {0}, scans)

@@ -8,10 +8,10 @@ from lockprobe.engines.cycles import on_cycles
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.postgres.session import PostgresSession
 from lockprobe.engines.postgres.tags import describe
-from lockprobe.engines.protocol import OUTSIDER, Block, Glance, PastWait, Record, TableUse
+from lockprobe.engines.protocol import OUTSIDER, Glance, PastWait, Record, TableUse, WaitEdge
 from lockprobe.engines.queries import query_file
-from lockprobe.logs.postgres_locks import MODES, conflict
-from lockprobe.logs.postgres_messages import (
+from lockprobe.logs.postgres.locks import MODES, conflict
+from lockprobe.logs.postgres.messages import (
     Tag,
     WaitNotice,
     advisory_key,
@@ -54,15 +54,15 @@ class PostgresObserver:
         shape = tuple(contexts) if all(each[-1] for each in contexts) else None
         return Glance(frozenset(state.pid for state in states), repr(states), checked, shape)
 
-    def blocks(self, sessions: Sequence[PostgresSession]) -> list[Block]:
+    def edges(self, sessions: Sequence[PostgresSession]) -> list[WaitEdge]:
         locks = self._locks(sessions)
         return [
-            block
+            edge
             for waiter in self._last_glance
-            for block in self._blocks_of(*waiter, locks, sessions)
+            for edge in self._edges_of(*waiter, locks, sessions)
         ]
 
-    def will_break(self, cycle: Sequence[Block]) -> bool:
+    def will_break(self, cycle: Sequence[WaitEdge]) -> bool:
         return bool(on_cycles([each for each in cycle if each.lock.name != SAFE_SNAPSHOT]))
 
     def past_waits(
@@ -77,39 +77,41 @@ class PostgresObserver:
                 # If it never got the lock, or got it by jumping the queue, the rest is as it was.
                 is_unchanged = gave_up or first.news == "avoided"
                 rows = _in_the_way(first, self._locks(sessions), session) if is_unchanged else []
-                blocks = self._told_blocks(session, first, rows, sessions)
-                found += [PastWait(block, gave_up) for block in blocks]
+                edges = self._told_edges(session, first, rows, sessions)
+                found += [PastWait(edge, gave_up) for edge in edges]
         return found
 
     def tables(self, session: PostgresSession) -> list[TableUse]:
         rows = self._connection.query(query_file("postgres/table_uses"), [session.id])
         return [TableUse(*row) for row in rows]
 
-    def deadlock(self, victim: PostgresSession, sessions: Sequence[PostgresSession]) -> list[Block]:
+    def deadlock(
+        self, victim: PostgresSession, sessions: Sequence[PostgresSession]
+    ) -> list[WaitEdge]:
         report = victim.last_error
-        blocks = []
+        edges = []
         for edge in parse_deadlock_detail(report.message) if report else ():
             context = parse_context(report.context) if report and edge.waiter == victim.id else None
             lock = describe(self._connection, edge.tag, context)
             # A row's mode is not that of the wait on its holder's transaction.
             mode = None if lock.kind is LockKind.ROW else edge.mode
             lock = replace(lock, wanted_mode=mode, evidence=edge.text)
-            blocks.append(Block(edge.waiter, lock, edge.blocker))
-        return blocks
+            edges.append(WaitEdge(edge.waiter, lock, edge.blocker))
+        return edges
 
-    def locate(self, block: Block, sessions: Sequence[PostgresSession]) -> Lock:
-        return block.lock
+    def locate(self, edge: WaitEdge, sessions: Sequence[PostgresSession]) -> Lock:
+        return edge.lock
 
     def _locks(self, sessions: Sequence[PostgresSession]) -> list[Record]:
         return self._connection.query(query_file("postgres/locks"), [_pids(sessions)])
 
-    def _told_blocks(
+    def _told_edges(
         self,
         session: PostgresSession,
         notice: WaitNotice,
         rows: list[Record],
         sessions: Sequence[PostgresSession],
-    ) -> Iterator[Block]:
+    ) -> Iterator[WaitEdge]:
         lock = describe(self._connection, notice.tag, notice.context)
         # A row's mode is not that of the wait on its holder's transaction.
         on_row = lock.kind is LockKind.ROW and notice.tag.locktype != "tuple"
@@ -117,9 +119,9 @@ class PostgresObserver:
         for row in rows:
             queued = notice.tag.locktype == "tuple" or not row.granted
             held = replace(lock, held_mode=None if on_row else row.mode, queued=queued)
-            yield _held_by(Block(session.id, held), row, sessions)
+            yield _held_by(WaitEdge(session.id, held), row, sessions)
         if not rows:
-            yield Block(
+            yield WaitEdge(
                 session.id, lock, suspects=frozenset(each.id for each in sessions) - {session.id}
             )
 
@@ -129,23 +131,23 @@ class PostgresObserver:
         states = self._connection.query(query_file("postgres/waiting"), [running])
         return [(by_pid[state.pid], state) for state in states]
 
-    def _blocks_of(
+    def _edges_of(
         self,
         session: PostgresSession,
         state: Record,
         locks: list[Record],
         sessions: Sequence[PostgresSession],
-    ) -> Iterator[Block]:
+    ) -> Iterator[WaitEdge]:
         if state.pinned:
-            yield Block(session.id, Lock(LockKind.TABLE), blind_spot=BUFFER_PIN)
+            yield WaitEdge(session.id, Lock(LockKind.TABLE), blind_spot=BUFFER_PIN)
         for blocker in state.snapshot_blockers:
-            yield Block(session.id, Lock(LockKind.TRANSACTION, name=SAFE_SNAPSHOT), blocker)
+            yield WaitEdge(session.id, Lock(LockKind.TRANSACTION, name=SAFE_SNAPSHOT), blocker)
         if not state.blockers:
             return
         own = [row for row in locks if row.pid == session.id]
         wanted = next((row for row in own if not row.granted), None)
         if wanted is None:
-            yield Block(session.id, Lock(LockKind.TABLE), blind_spot=_NO_LOCK_ROW)
+            yield WaitEdge(session.id, Lock(LockKind.TABLE), blind_spot=_NO_LOCK_ROW)
             return
         subject = subject_of(wanted, own)
         context = parse_context(_notice_context(session, state) or "")
@@ -158,10 +160,10 @@ class PostgresObserver:
                 evidence=_evidence([row for row in locks if row.pid in (session.id, blocker)]),
             )
             if blocker:
-                yield Block(session.id, described, blocker)
+                yield WaitEdge(session.id, described, blocker)
                 continue
             holders = [row for row in theirs if conflict(wanted.mode, row.mode)]
-            yield from (_held_by(Block(session.id, described), row, sessions) for row in holders)
+            yield from (_held_by(WaitEdge(session.id, described), row, sessions) for row in holders)
 
 
 def subject_of(wanted: Record, own: list[Record]) -> Record:
@@ -199,12 +201,12 @@ def _in_the_way(notice: WaitNotice, locks: list[Record], waiter: PostgresSession
     return [row for row in rows if row.granted] or rows
 
 
-def _held_by(block: Block, row: Record, sessions: Sequence[PostgresSession]) -> Block:
+def _held_by(edge: WaitEdge, row: Record, sessions: Sequence[PostgresSession]) -> WaitEdge:
     if row.pid:
-        return replace(block, blocker=row.pid)
+        return replace(edge, blocker=row.pid)
     owners = ((each.id, id) for each in sessions for id in each.prepared if id in row.prepared)
     blocker, prepared = next(owners, (OUTSIDER, None))
-    return replace(block, blocker=blocker, prepared=prepared)
+    return replace(edge, blocker=blocker, prepared=prepared)
 
 
 def _pids(sessions: Sequence[PostgresSession]) -> str:

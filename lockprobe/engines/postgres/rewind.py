@@ -20,7 +20,7 @@ _DEFINITIONS = (["CREATE", "TABLE"], ["CREATE", "INDEX"], ["CREATE", "UNIQUE"])
 
 def data_statements(script: Script, dialect: Dialect) -> list[str] | None:
     """The part of the setup that fills the tables, if it is so."""
-    if not all(_is_plain(turn.text) for turn in script.turns):
+    if not all(_is_plain(step.text) for step in script.steps):
         return None
     statements: list[str] = []
     for item in script.setup:

@@ -8,7 +8,7 @@ from psycopg.sql import SQL, Identifier, Literal
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.protocol import Record, Refused
 from lockprobe.engines.queries import query_file
-from lockprobe.logs.postgres_messages import Tag, TupleContext
+from lockprobe.logs.postgres.messages import Tag, TupleContext
 from lockprobe.model.locks import TRANSACTION_END, UNIQUE_KEY, Keys, Lock, Partition
 from lockprobe.model.names import LockKind
 from lockprobe.model.values import literal

@@ -6,7 +6,7 @@ from dataclasses import replace
 from lockprobe.diagnosis.wording import listing, plural, shorten
 from lockprobe.model.incidents import ExplainResult, Incident, IncidentKind, Participant
 from lockprobe.model.locks import Lock
-from lockprobe.report.blocks import Finding, Heading, Verbatim
+from lockprobe.report.blocks import Callout, Heading, Verbatim
 from lockprobe.report.explain import explain_report
 from lockprobe.report.html.durations import draw_durations
 from lockprobe.report.html.graph import Edge, Graph, Node, draw_graph
@@ -28,7 +28,7 @@ def explain_html(result: ExplainResult, *, top: int | None = None, verbose: bool
     for at, part in enumerate(parts, 1):
         if isinstance(part, Heading):
             ends.append(at)
-        elif isinstance(part, Finding) and ends:
+        elif isinstance(part, Callout) and ends:
             ends[-1] = at
     for end, incident in reversed(list(zip(ends, result.incidents, strict=False))):
         parts.insert(end, Section("What the log shows", list(_pictures(incident))))

@@ -10,7 +10,7 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from lockprobe.report.blocks import Block, Column
+from lockprobe.report.blocks import Block, ColumnHead
 from lockprobe.report.html.durations import Durations
 from lockprobe.report.html.graph import Graph
 from lockprobe.report.html.index import IndexPicture
@@ -70,5 +70,5 @@ def _printable(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _spans(columns: Sequence[Column]) -> list[tuple[str, int]]:
+def _spans(columns: Sequence[ColumnHead]) -> list[tuple[str, int]]:
     return [(group, len(list(run))) for group, run in groupby(each.group for each in columns)]

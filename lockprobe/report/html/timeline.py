@@ -36,7 +36,7 @@ class Bar:
 
 
 @dataclass
-class Moment:
+class TimelineRow:
     step: StepResult | None = None
     """None for what happened once a step had been sent, and before the next was."""
     sql: str = ""
@@ -50,7 +50,7 @@ class Moment:
 @dataclass(frozen=True)
 class Timeline:
     lanes: Sequence[str]
-    moments: Sequence[Moment]
+    moments: Sequence[TimelineRow]
     never_sent: Sequence[StepResult]
 
     @property
@@ -79,7 +79,7 @@ _When = tuple[int, _Phase]
 def draw_timeline(cell: Cell) -> Timeline:
     sessions = list(dict.fromkeys(step.session for step in cell.steps))
     lane = {session: at for at, session in enumerate(sessions)}
-    rows: dict[_When, Moment] = {
+    rows: dict[_When, TimelineRow] = {
         (step.sent, _Phase.SENDING): _sending(step, lane[step.session])
         for step in cell.steps
         if step.sent
@@ -88,7 +88,7 @@ def draw_timeline(cell: Cell) -> Timeline:
     bars: set[tuple[int, str, _When, _When]] = set()
     for span in sorted(waits, key=lambda each: each.wait.end is not WaitEnd.FAILED):
         end = _end(span) or (finish, _Phase.AFTERMATH)
-        row, waiter = rows.setdefault(end, Moment()), lane[span.step.session]
+        row, waiter = rows.setdefault(end, TimelineRow()), lane[span.step.session]
         row.notes = list(dict.fromkeys([*row.notes, _ending(span)]))
         row.marks[waiter] = _end_mark(span)
         bars.add((waiter, "wait", _start(span), end))
@@ -96,7 +96,7 @@ def draw_timeline(cell: Cell) -> Timeline:
             held_until = (span.over, _Phase.SENDING) if span.over else end
             bars.add((lane[span.wait.blocker], "hold", taken, max(taken, held_until)))
     for span in waits:
-        row = rows.setdefault(_start(span), Moment())
+        row = rows.setdefault(_start(span), TimelineRow())
         row.notes.append(_beginning(span))
         row.arrows.append((lane[span.step.session], lane[span.wait.blocker]))
     # A session may hold one lock while it waits for another, so the thinner bar goes on top.
@@ -110,14 +110,14 @@ def draw_timeline(cell: Cell) -> Timeline:
     )
 
 
-def _sending(step: StepResult, lane: int) -> Moment:
+def _sending(step: StepResult, lane: int) -> TimelineRow:
     if step.outcome is Outcome.OK:
         outcome = Entry(result_summary(step), Tone.FAINT)
     else:
         tone = Tone.WARNING if step.outcome is Outcome.BLOCKED else Tone.BAD
         outcome = Entry(step.outcome.upper(), tone)
     mark = Mark.FAILED if step.error and not step.waits else Mark.SENT
-    return Moment(step, shorten(step.sql, _LONGEST_SQL), outcome, marks={lane: mark})
+    return TimelineRow(step, shorten(step.sql, _LONGEST_SQL), outcome, marks={lane: mark})
 
 
 def _start(span: Span) -> _When:

@@ -8,7 +8,7 @@ from lockprobe.model.names import EngineName
 from lockprobe.model.script import SqlFile
 from lockprobe.scenario.files.contents import HEADER
 from lockprobe.scenario.files.cursor import Chunk, Cursor
-from lockprobe.scenario.files.sieve import Cut, Sieve
+from lockprobe.scenario.files.dump_filter import Cut, Sieve
 
 # These patterns are matched against a statement's words, in which a quoted one is `?`.
 _DROPPED = {

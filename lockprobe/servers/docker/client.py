@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from lockprobe.servers import mends
+from lockprobe.servers import hints
 from lockprobe.servers.request import Unavailable
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def connect() -> "DockerClient":
     contexts = Path(configuration, "contexts")
     # Importing the library takes longer than this look for anything that it could find.
     if not (host or DEFAULT_SOCKET.exists() or os.access(contexts, os.R_OK)):
-        raise Unavailable("no Docker engine is running", mends.start_docker())
+        raise Unavailable("no Docker engine is running", hints.start_docker())
 
     import docker
 
@@ -36,8 +36,8 @@ def connect() -> "DockerClient":
     except (docker.errors.DockerException, OSError, ValueError) as error:
         if "Permission denied" in str(error):
             reason = f"this user may not use the Docker engine at {host}"
-            raise Unavailable(reason, mends.join_docker_group()) from None
-        raise Unavailable("no Docker engine is running", mends.start_docker()) from None
+            raise Unavailable(reason, hints.join_docker_group()) from None
+        raise Unavailable("no Docker engine is running", hints.start_docker()) from None
 
 
 @contextmanager

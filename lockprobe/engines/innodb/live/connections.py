@@ -9,8 +9,8 @@ from lockprobe.engines.innodb.live.memory import Memory, Past, label
 from lockprobe.engines.innodb.live.processes import Process
 from lockprobe.engines.monitor import Activity
 from lockprobe.engines.protocol import OUTSIDER
-from lockprobe.logs.innodb_status import Status
-from lockprobe.logs.innodb_transaction import Transaction
+from lockprobe.logs.innodb.status import InnodbStatus
+from lockprobe.logs.innodb.transaction import Transaction
 from lockprobe.model.incidents import Participant
 
 _AGE = re.compile(r"[^\n]*?, ACTIVE (?P<prepared>\(PREPARED\) )?(?P<seconds>\d{1,12}) sec")
@@ -31,7 +31,7 @@ class Connections:
         self._transactions: dict[int, Transaction] = {}
         self._detached: list[Transaction] = []
 
-    def refresh(self, processes: Mapping[int, Process], status: Status) -> None:
+    def refresh(self, processes: Mapping[int, Process], status: InnodbStatus) -> None:
         self._processes = processes
         active = [trx for trx in status.transactions if _AGE.match(trx.text)]
         # DDL runs more than one transaction on a connection. The one that matters comes last.

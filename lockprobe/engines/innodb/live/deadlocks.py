@@ -6,8 +6,8 @@ from dataclasses import replace
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.live.memory import Memory, label
 from lockprobe.engines.innodb.status import cycle_link
-from lockprobe.logs.innodb_status import parse_deadlock
-from lockprobe.logs.innodb_transaction import Transaction
+from lockprobe.logs.innodb.status import parse_deadlock
+from lockprobe.logs.innodb.transaction import Transaction
 from lockprobe.model.incidents import Incident, IncidentKind, Participant
 from lockprobe.model.names import EngineName
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from lockprobe.engines.innodb.live.history import Recent
 from lockprobe.engines.innodb.live.processes import Process
 from lockprobe.engines.trail import Trail
-from lockprobe.logs.innodb_transaction import Transaction
+from lockprobe.logs.innodb.transaction import Transaction
 
 
 @dataclass

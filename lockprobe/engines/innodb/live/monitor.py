@@ -16,8 +16,8 @@ from lockprobe.engines.innodb.metadata_locks import WAITING_STATE, MetadataLocks
 from lockprobe.engines.innodb.status_locks import TRUNCATED, StatusLocks
 from lockprobe.engines.innodb.trx_locks import TrxLocks
 from lockprobe.engines.monitor import QUERY_SECONDS, Look
-from lockprobe.engines.protocol import OUTSIDER, Block
-from lockprobe.logs.innodb_status import Status, parse_status
+from lockprobe.engines.protocol import OUTSIDER, WaitEdge
+from lockprobe.logs.innodb.status import InnodbStatus, parse_status
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.names import EngineName, LockKind
 
@@ -72,32 +72,32 @@ class InnodbMonitor:
         status = parse_status(text, {id: process.statement for id, process in processes.items()})
         self._connections.refresh(processes, status)
         clients = list(processes.values())
-        blocks = self._row_blocks(clients, status)
+        edges = self._row_edges(clients, status)
         if any(WAITING_STATE.fullmatch(client.state) for client in clients):
-            blocks += self._metadata_blocks(clients)
-        moved_on = self._moved_on(processes, {block.waiter for block in blocks})
-        named = {id for each in blocks for id in (each.waiter, each.blocker, *each.suspects)}
+            edges += self._metadata_edges(clients)
+        moved_on = self._moved_on(processes, {edge.waiter for edge in edges})
+        named = {id for each in edges for id in (each.waiter, each.blocker, *each.suspects)}
         tables = {
-            block.blocker: block.lock.table
-            for block in blocks
-            if block.blocker and block.lock.table and block.lock.kind in _ON_ROWS
+            edge.blocker: edge.lock.table
+            for edge in edges
+            if edge.blocker and edge.lock.table and edge.lock.kind in _ON_ROWS
         }
         activities = self._connections.activities([id for id in named if id is not None], tables)
         if OUTSIDER not in activities:
-            blocks = list(map(_without_outsider, blocks))
+            edges = list(map(_without_outsider, edges))
         deadlock = self._deadlock.read(text)
         # data_lock_waits lists waits whatever becomes of the status text.
         is_partial = status.truncated and self._engine is EngineName.MARIADB
         incomplete = TRUNCATED if is_partial else None
-        return Look(blocks, activities, deadlock, counted, incomplete, moved_on)
+        return Look(edges, activities, deadlock, counted, incomplete, moved_on)
 
     def close(self) -> None:
         self._connection.close()
 
-    def _row_blocks(self, clients: Sequence[Process], status: Status) -> list[Block]:
+    def _row_edges(self, clients: Sequence[Process], status: InnodbStatus) -> list[WaitEdge]:
         """INNODB_TRX is read only during a wait: each read keeps its cache stale for everyone."""
         if isinstance(self._rows, DataLocks):
-            return self._rows.blocks(clients)
+            return self._rows.edges(clients)
         is_listed = any(trx.waits_for for trx in status.transactions)
         if isinstance(self._rows, TrxLocks):
             # MySQL's status leaves out a waiter that has only shared locks.
@@ -107,15 +107,15 @@ class InnodbMonitor:
         elif not is_listed:
             return []
         return [
-            replace(block, blind_spot=_SUSPECTS[self._engine]) if block.suspects else block
-            for block in self._rows.blocks(clients)
+            replace(edge, blind_spot=_SUSPECTS[self._engine]) if edge.suspects else edge
+            for edge in self._rows.edges(clients)
         ]
 
-    def _metadata_blocks(self, clients: Sequence[Process]) -> list[Block]:
-        blocks = list(map(_without_outsider, self._metadata.blocks(clients)))
+    def _metadata_edges(self, clients: Sequence[Process]) -> list[WaitEdge]:
+        edges = list(map(_without_outsider, self._metadata.edges(clients)))
         if self._engine is EngineName.MYSQL and self._connections.has_detached:
-            return list(map(_doubted, blocks))
-        return blocks
+            return list(map(_doubted, edges))
+        return edges
 
     def _moved_on(self, before: Mapping[int, Process], waiters: set[int]) -> set[int]:
         after = read_processes(self._connection, self._engine) if waiters else {}
@@ -142,17 +142,17 @@ class InnodbMonitor:
             )
 
 
-def _doubted(block: Block) -> Block:
+def _doubted(edge: WaitEdge) -> WaitEdge:
     """A transaction that only reads and writes rows has locks of these types alone."""
-    if block.blocker is None or block.lock.queued or block.lock.held_mode not in _OF_DML:
-        return block
-    suspects = frozenset({block.blocker, OUTSIDER})
-    return Block(block.waiter, block.lock, suspects=suspects, blind_spot=_XA_OWNER)
+    if edge.blocker is None or edge.lock.queued or edge.lock.held_mode not in _OF_DML:
+        return edge
+    suspects = frozenset({edge.blocker, OUTSIDER})
+    return WaitEdge(edge.waiter, edge.lock, suspects=suspects, blind_spot=_XA_OWNER)
 
 
-def _without_outsider(block: Block) -> Block:
+def _without_outsider(edge: WaitEdge) -> WaitEdge:
     """A run takes an unlisted holder for somebody else's connection. Here there is nobody else."""
-    if block.blocker != OUTSIDER:
-        return block
-    lock = replace(block.lock, held_mode=None, queued=False)
-    return Block(block.waiter, lock, blind_spot=_NO_HOLDER)
+    if edge.blocker != OUTSIDER:
+        return edge
+    lock = replace(edge.lock, held_mode=None, queued=False)
+    return WaitEdge(edge.waiter, lock, blind_spot=_NO_HOLDER)

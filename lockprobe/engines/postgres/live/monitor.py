@@ -41,18 +41,18 @@ class PostgresMonitor:
         counted = self._connection.query("SELECT sum(deadlocks)::int8 FROM pg_stat_database")[0][0]
         self._backends.refresh()
         backends = self._backends.rows.values()
-        blocks = [block for row in backends for block in unlisted_waits(self._connection, row)]
+        edges = [edge for row in backends for edge in unlisted_waits(self._connection, row)]
         waited = {}
         # Reading pg_locks holds up the lock manager, so it is left alone if nobody waits.
         if any(row.wait_event_type == "Lock" or not row.backend_type for row in backends):
             waits = LockWaits(self._connection)
-            blocks += waits.blocks()
+            edges += waits.edges()
             waited = {row.pid: row.waited for row in waits.requests}
-        moved_on = self._backends.moved_on({block.waiter for block in blocks})
-        named = {pid for block in blocks for pid in (block.waiter, block.blocker) if pid}
+        moved_on = self._backends.moved_on({edge.waiter for edge in edges})
+        named = {pid for edge in edges for pid in (edge.waiter, edge.blocker) if pid}
         found = {pid: self._backends.activity(pid, waited.get(pid)) for pid in named}
         activities = {pid: activity for pid, activity in found.items() if activity}
-        return Look(blocks, activities, deadlocks_counted=counted, moved_on=moved_on)
+        return Look(edges, activities, deadlocks_counted=counted, moved_on=moved_on)
 
     def close(self) -> None:
         self._connection.close()

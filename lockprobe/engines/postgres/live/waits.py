@@ -15,10 +15,10 @@ from lockprobe.engines.postgres.observer import (
     with_modes,
 )
 from lockprobe.engines.postgres.tags import by_place, describe_from_catalog
-from lockprobe.engines.protocol import Block, Record
+from lockprobe.engines.protocol import Record, WaitEdge
 from lockprobe.engines.queries import query_file
-from lockprobe.logs.postgres_locks import conflict
-from lockprobe.logs.postgres_messages import Tag
+from lockprobe.logs.postgres.locks import conflict
+from lockprobe.logs.postgres.messages import Tag
 from lockprobe.model.locks import SAFE_SNAPSHOT, Lock
 from lockprobe.model.names import LockKind
 
@@ -46,10 +46,10 @@ class LockWaits:
             self._by_tag[row.tag].append(row)
         self.requests = [row for row in rows if row.blockers]
 
-    def blocks(self) -> list[Block]:
-        return [block for wanted in self.requests for block in self._blocks_of(wanted)]
+    def edges(self) -> list[WaitEdge]:
+        return [edge for wanted in self.requests for edge in self._edges_of(wanted)]
 
-    def _blocks_of(self, wanted: Record) -> Iterator[Block]:
+    def _edges_of(self, wanted: Record) -> Iterator[WaitEdge]:
         subject = subject_of(wanted, self._by_pid[wanted.pid])
         lock = self._describe(tag_of(subject), subject.other_database)
         unknown = None
@@ -61,9 +61,9 @@ class LockWaits:
         for blocker in blockers:
             theirs = [row for row in self._by_pid[blocker] if row.tag == wanted.tag]
             described = with_modes(lock, wanted, subject, theirs)
-            yield Block(wanted.pid, described, blocker, blind_spot=unknown)
+            yield WaitEdge(wanted.pid, described, blocker, blind_spot=unknown)
         if not blockers:
-            yield Block(wanted.pid, lock, blind_spot=_WHICH_PREPARED)
+            yield WaitEdge(wanted.pid, lock, blind_spot=_WHICH_PREPARED)
 
     def _blockers(self, wanted: Record) -> list[int]:
         named = dict.fromkeys(wanted.blockers)
@@ -93,13 +93,13 @@ class LockWaits:
         return Lock(LockKind.TABLE, name=name)
 
 
-def unlisted_waits(connection: Connection, backend: Record) -> Iterator[Block]:
+def unlisted_waits(connection: Connection, backend: Record) -> Iterator[WaitEdge]:
     """Those that only a backend's wait event reveals."""
     if backend.wait_event_type == "BufferPin":
-        yield Block(backend.pid, Lock(LockKind.TABLE), blind_spot=BUFFER_PIN)
+        yield WaitEdge(backend.pid, Lock(LockKind.TABLE), blind_spot=BUFFER_PIN)
     elif backend.wait_event == "SafeSnapshot":
         query = "SELECT unnest(pg_safe_snapshot_blocking_pids(%s::int)) AS pid"
         for blocker in connection.query(query, [backend.pid]):
             lock = Lock(LockKind.TRANSACTION, name=SAFE_SNAPSHOT)
             unknown = None if blocker.pid else _WHICH_PREPARED
-            yield Block(backend.pid, lock, blocker.pid or None, blind_spot=unknown)
+            yield WaitEdge(backend.pid, lock, blocker.pid or None, blind_spot=unknown)

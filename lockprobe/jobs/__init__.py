@@ -1,0 +1,1 @@
+"""What lockprobe does beyond running a scenario: one folder for each command."""

@@ -1,0 +1,156 @@
+"""Finds where a run differs from what its scenario expects."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import TypeVar
+
+from lockprobe.diagnosis.wording import listing, sample_rows
+from lockprobe.jobs.check.hints import ROWS_NEVER_CAME, near_miss
+from lockprobe.jobs.check.rows import rows_match
+from lockprobe.model.names import Outcome
+from lockprobe.model.results import Cell, ScenarioResult, StepResult, WaitEnd
+from lockprobe.model.scenario import Bond, Expectation, Rule, Scenario, Selector, Step, Together
+from lockprobe.model.verdicts import CellVerdict, Difference, ScenarioVerdict
+from lockprobe.scenario.selectors import choose, matches
+
+T = TypeVar("T")
+
+OK = (Expectation(Outcome.OK),)
+_IN_A_DEADLOCK = (*OK, Expectation(Outcome.BLOCKED), Expectation(Outcome.DEADLOCK))
+
+
+def judge(result: ScenarioResult) -> ScenarioVerdict:
+    return ScenarioVerdict(
+        result, tuple(judge_cell(result.scenario, cell) for cell in result.cells)
+    )
+
+
+def judge_cell(scenario: Scenario, cell: Cell) -> CellVerdict:
+    endings = (ending for ending in cell.endings if ending.steps)
+    return CellVerdict(
+        cell, tuple(each for ending in endings for each in _differences(scenario, ending))
+    )
+
+
+def allowed(scenario: Scenario, step: Step, cell: Cell) -> tuple[Expectation, ...]:
+    if rule := _rule(step.expect, cell):
+        return rule.value
+    for group in _groups(scenario, cell):
+        if group.bond is Bond.ONE_DEADLOCKS:
+            if step.number in group.steps:
+                return _IN_A_DEADLOCK
+            earlier = (cell.steps[number - 1] for number in group.steps if number < step.number)
+            if any(
+                (each.session, each.outcome) == (step.session, Outcome.DEADLOCK) for each in earlier
+            ):
+                return (*OK, Expectation(Outcome.ABORTED))
+    return OK
+
+
+def may_end_with(scenario: Scenario, cell: Cell, outcome: Outcome, numbers: Sequence[int]) -> bool:
+    """Whether the scenario expects this outcome of any of these steps, in this cell.
+
+    Another order of the steps has other blockers and other ends, so only the outcome counts.
+    """
+    groups = (group for group in _groups(scenario, cell) if group.bond is Bond.ONE_DEADLOCKS)
+    if outcome is Outcome.DEADLOCK and any(
+        not set(group.steps).isdisjoint(numbers) for group in groups
+    ):
+        return True
+    rules = filter(None, (_rule(scenario.steps[number - 1].expect, cell) for number in numbers))
+    return any(each.outcome is outcome for rule in rules for each in rule.value)
+
+
+def meets(result: StepResult, expectations: Sequence[Expectation]) -> bool:
+    seen = observed(result)
+    return any(
+        (each.outcome, each.forever) == (seen.outcome, seen.forever)
+        and (each.by or seen.by) == seen.by
+        and (each.on or seen.on) == seen.on
+        for each in expectations
+    )
+
+
+def observed(result: StepResult) -> Expectation:
+    """The expectation that describes what happened."""
+    return Expectation(
+        result.outcome,
+        by=frozenset(wait.blocker for wait in result.waits),
+        on=frozenset(wait.lock.kind for wait in result.waits),
+        forever=result.outcome is Outcome.BLOCKED
+        and any(wait.end is WaitEnd.NEVER for wait in result.waits),
+    )
+
+
+def _differences(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
+    for step, result in zip(scenario.steps, cell.steps, strict=True):
+        expectations = allowed(scenario, step, cell)
+        if not meets(result, expectations):
+            expected, seen = listing(map(str, expectations), "or"), observed(result)
+            hint = near_miss(expectations, seen)
+            yield Difference(step.where, cell, (result,), expected, str(seen), hint)
+            continue
+        rule = _rule(step.rows, cell) if result.sent and not result.error else None
+        if rule and not rows_match(rule.value, result, cell.server.engine):
+            hint = ROWS_NEVER_CAME if observed(result).forever else None
+            yield Difference(
+                step.where, cell, (result,), _expected_rows(rule.value), _rows(result), hint
+            )
+    for group in _groups(scenario, cell):
+        results = tuple(cell.steps[number - 1] for number in group.steps)
+        if failure := _BONDS[group.bond](results):
+            yield Difference(group.where, cell, results, *failure)
+
+
+def _one_deadlocks(results: Sequence[StepResult]) -> tuple[str, str] | None:
+    if sum(result.outcome is Outcome.DEADLOCK for result in results) == 1:
+        return None
+    return "exactly one deadlocks", ", ".join(
+        f"step {each.number} {_ending(each)}" for each in results
+    )
+
+
+def _no_row_in_common(results: Sequence[StepResult]) -> tuple[str, str] | None:
+    expected = "no row in common"
+    # With nothing to compare, this would pass whatever the SQL did.
+    for result in results:
+        if result.rows is None:
+            return expected, f"step {result.number} ({_ending(result)}) gave no result set"
+    if not any(result.rows for result in results):
+        return expected, "no step returned a row"
+    for first, second in combinations(results, 2):
+        theirs = set(second.rows or ())
+        if shared := [row for row in first.rows or () if row in theirs]:
+            return (
+                expected,
+                f"steps {first.number} and {second.number} both return {sample_rows(shared)}",
+            )
+    return None
+
+
+_BONDS = {Bond.ONE_DEADLOCKS: _one_deadlocks, Bond.NO_ROW_IN_COMMON: _no_row_in_common}
+
+
+def _ending(result: StepResult) -> Expectation:
+    return Expectation(result.outcome, forever=observed(result).forever)
+
+
+def _rows(result: StepResult) -> str:
+    return "no result set" if result.rows is None else sample_rows(result.rows, most=20)
+
+
+def _expected_rows(rows: Sequence[Sequence[str | None]]) -> str:
+    return sample_rows(rows, most=20, show=lambda text: "NULL" if text is None else str(text))
+
+
+def _rule(rules: Sequence[Rule[T]], cell: Cell) -> Rule[T] | None:
+    return choose(rules, cell.server.engine, cell.server.version, cell.isolation, cell.params)
+
+
+def _groups(scenario: Scenario, cell: Cell) -> list[Together]:
+    def applies(selector: Selector) -> bool:
+        return matches(
+            selector, cell.server.engine, cell.server.version, cell.isolation, cell.params
+        )
+
+    return [group for group in scenario.together if any(map(applies, group.when))]

@@ -1,0 +1,147 @@
+"""The ways to break one cell's script on purpose."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from lockprobe.diagnosis.wording import step_list
+from lockprobe.model.names import EngineName, Isolation
+from lockprobe.model.scenario import Location, Scenario
+from lockprobe.model.script import BoundStep, Fill, Saved, Script, SqlFile, Statement
+from lockprobe.scenario.indexes import Index, indexes
+from lockprobe.scenario.locking import locking_clauses, table_nowait
+from lockprobe.scenario.splices import SAVED_VALUE, WordRun, spliced, statements
+
+
+@dataclass(frozen=True)
+class Mutant:
+    action: str
+    """`drop-skip-locked`."""
+    subject: str
+    """The step, index or session that it is named after."""
+    identity: Hashable
+    """Tells it from its namesakes, and is the same in every cell."""
+    description: str
+    where: Location
+    script: Callable[[], Script]
+
+
+def mutants(
+    scenario: Scenario, script: Script, engine: EngineName, level: Isolation
+) -> Iterator[Mutant]:
+    yield from _without_locking_words(script, engine)
+    yield from _without_an_index(script, engine)
+    for session, pins in scenario.sessions.items():
+        if pins.isolation:
+            unpinned = {
+                **script.sessions,
+                session: replace(script.sessions[session], isolation=level),
+            }
+            yield Mutant(
+                "unpin-isolation",
+                session,
+                session,
+                f"Unpin the isolation level of {session}",
+                pins.isolation.where,
+                partial(replace, script, sessions=unpinned),
+            )
+
+
+def _without_locking_words(script: Script, engine: EngineName) -> Iterator[Mutant]:
+    """Steps that send the same statement lose its words together, as an application's would.
+
+    The first of two workers never meets a lock, so no test could miss its SKIP LOCKED alone.
+    """
+    alike: dict[Hashable, list[tuple[BoundStep, WordRun]]] = {}
+    names: dict[Hashable, str] = {}
+    for step in script.steps:
+        for statement in statements(step.with_stand_in(SAVED_VALUE), engine):
+            for place, (name, words) in enumerate(_droppable(statement)):
+                alike.setdefault((statement.shape, place), []).append((step, words))
+                names[statement.shape, place] = name
+    firsts: list[tuple[int, str]] = []
+    for key, uses in alike.items():
+        steps = [step for step, _ in uses]
+        first = steps[0].number, names[key]
+        firsts.append(first)
+        yield Mutant(
+            f"drop-{names[key]}",
+            next((step.name for step in steps if step.name), steps[0].session),
+            (first, firsts.count(first)),
+            f"Drop {names[key]} from {step_list(step.number for step in steps)}",
+            steps[0].where,
+            partial(_cut_from_steps, script, uses),
+        )
+
+
+def _droppable(statement: WordRun) -> Iterator[tuple[str, WordRun]]:
+    for clause in locking_clauses(statement):
+        if clause.policy.keyword(0) in ("SKIP", "NOWAIT"):
+            yield " ".join(clause.policy.keywords), clause.policy
+        # One name for both spellings, so that it holds on every engine.
+        strength = " ".join(clause.strength.keywords)
+        yield strength.replace("LOCK IN SHARE MODE", "FOR SHARE"), clause.whole
+    if nowait := table_nowait(statement):
+        yield "NOWAIT", nowait
+
+
+def _cut_from_steps(script: Script, uses: Sequence[tuple[BoundStep, WordRun]]) -> Script:
+    def cut(step: BoundStep) -> BoundStep:
+        gone = {at for each, words in uses if each is step for at in range(words.start, words.end)}
+        parts: list[str | Saved] = []
+        start = 0
+        for part in step.parts:
+            text = part if isinstance(part, str) else SAVED_VALUE
+            kept = "".join(each for at, each in enumerate(text, start) if at not in gone)
+            if kept:
+                parts.append(kept if isinstance(part, str) else part)
+            start += len(text)
+        return replace(step, parts=tuple(parts))
+
+    order = (cut(item) if isinstance(item, BoundStep) else item for item in script.order)
+    return replace(script, order=tuple(order))
+
+
+def _without_an_index(script: Script, engine: EngineName) -> Iterator[Mutant]:
+    sent = (
+        each
+        for step in script.steps
+        for each in statements(step.with_stand_in(SAVED_VALUE), engine)
+    )
+    named = {statement.name(at).lower() for statement in sent for at in range(len(statement))}
+    for item in script.setup:
+        is_file = isinstance(item, SqlFile)
+        for statement in _statements_of(item):
+            for index in indexes(statement.sql, engine):
+                # A dump has hundreds of indexes that are no business of this scenario's.
+                if is_file and index.table.lower() not in named:
+                    continue
+                lines_above = statement.sql.count("\n", 0, index.start)
+                yield Mutant(
+                    "drop-index",
+                    index.name,
+                    (index.table.lower(), index.name.lower()),
+                    f"Drop the index {index.name} on {index.table}",
+                    replace(statement.where, line=statement.where.line + lines_above),
+                    partial(_cut_from_setup, script, statement, index),
+                )
+
+
+def _statements_of(item: Statement | SqlFile | Fill) -> Sequence[Statement]:
+    if isinstance(item, SqlFile):
+        return item.statements
+    return [item] if isinstance(item, Statement) else []
+
+
+def _cut_from_setup(script: Script, statement: Statement, index: Index) -> Script:
+    rest = (
+        [replace(statement, sql=spliced(statement.sql, [index.removal]))] if index.removal else []
+    )
+    setup: list[Statement | SqlFile | Fill] = []
+    for item in script.setup:
+        if isinstance(item, SqlFile):
+            kept = (new for old in item.statements for new in (rest if old is statement else [old]))
+            setup.append(replace(item, statements=tuple(kept)))
+        else:
+            setup += rest if item is statement else [item]
+    return replace(script, setup=tuple(setup))

@@ -1,0 +1,1 @@
+"""Groups the incidents of a log, and names their patterns."""

@@ -1,0 +1,217 @@
+"""Searches one cell within a budget, then shrinks and explains what it found."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from math import factorial, prod
+from time import monotonic
+
+from lockprobe.diagnosis.levels import other_levels
+from lockprobe.diagnosis.wording import listing, plural
+from lockprobe.jobs.check.judge import may_end_with
+from lockprobe.jobs.explore.confirmation import confirmed
+from lockprobe.jobs.explore.findings import FindingClassifier, FindingKey
+from lockprobe.jobs.explore.footprints import Schema
+from lockprobe.jobs.explore.independence import Independence
+from lockprobe.jobs.explore.reproduction import as_scenario
+from lockprobe.jobs.explore.search import Search
+from lockprobe.jobs.explore.shrink import shrink
+from lockprobe.matrix.cells import Matrix, failed, not_applicable
+from lockprobe.matrix.server_set import ServerHandle
+from lockprobe.model.defaults import MAX_RUNS, MAX_TIME
+from lockprobe.model.errors import ExitCode, InputError, LockprobeError
+from lockprobe.model.exploration import CellExploration, Finding, FindingKind
+from lockprobe.model.names import Isolation, Outcome
+from lockprobe.model.results import Cell, Status, StepResult
+from lockprobe.model.scenario import Scenario
+from lockprobe.model.script import Script
+from lockprobe.runner.causes.blockers import name_blockers
+from lockprobe.runner.causes.replays import Replays
+from lockprobe.runner.outcomes import step_results
+from lockprobe.runner.script_runner import ScriptRunner
+from lockprobe.runner.stepping.standing import standing_cycles
+from lockprobe.runner.stepping.trace import Trace
+from lockprobe.scenario.prepare import prepare
+from lockprobe.scenario.sql import READS_AND_WRITES, split, verb
+
+# Shrinking is greedy, so different witnesses can end at different lengths.
+_WITNESSES = 3
+_REPORT_EVERY = 2.0
+
+
+@dataclass
+class _Tally:
+    runs: int = 0
+    witnesses: dict[FindingKey, dict[int, Trace]] = field(default_factory=dict)
+    """The first trace in which each step showed it."""
+    unknown: StepResult | None = None
+    errors: dict[int, StepResult] = field(default_factory=dict)
+    worked: set[int] = field(default_factory=set)
+    levels: dict[str, dict[Isolation, None]] = field(default_factory=dict)
+    """Those of the sessions that did not keep to the cell's."""
+
+    def add(
+        self, trace: Trace, steps: tuple[StepResult, ...], classifier: FindingClassifier
+    ) -> None:
+        self.runs += 1
+        ran = replace(classifier.cell, steps=steps)
+        for session in classifier.script.sessions:
+            if levels := other_levels(ran, session):
+                self.levels[session] = self.levels.get(session, {}) | dict.fromkeys(levels)
+        for key, number in classifier.keys(trace):
+            self.witnesses.setdefault(key, {}).setdefault(number, trace)
+        for result in steps:
+            if result.outcome is Outcome.UNKNOWN:
+                self.unknown = result
+            elif result.outcome is Outcome.ERROR:
+                self.errors.setdefault(result.number, result)
+            elif result.outcome not in (Outcome.NOT_RUN, Outcome.ABORTED):
+                self.worked.add(result.number)
+
+
+@dataclass(frozen=True)
+class Explorer:
+    max_runs: int | None = None
+    max_time: float | None = None
+    """None is the default. A search that a default cuts short has no answer."""
+
+    def explore(
+        self, handle: ServerHandle, scenario: Scenario, level: Isolation, labels: Mapping[str, str]
+    ) -> CellExploration:
+        try:
+            if absent := not_applicable(handle, scenario, level, labels):
+                return CellExploration(absent)
+            return self._explore(handle, scenario, Cell(handle.server, level, labels, Status.RAN))
+        except LockprobeError as error:
+            return CellExploration(failed(handle, level, labels, error))
+
+    def _explore(self, handle: ServerHandle, scenario: Scenario, cell: Cell) -> CellExploration:
+        script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)
+        runner = ScriptRunner(handle.engine(), script, handle.stop)
+        schema = read_schema(runner)
+        search = Search(runner, independence_of(runner, schema))
+        classifier = FindingClassifier(scenario, cell, script, schema)
+        tally = _Tally()
+        max_runs, max_time = self.max_runs or MAX_RUNS, self.max_time or MAX_TIME
+        started = reported = monotonic()
+        for trace in search.traces():
+            _name_suspects(runner, trace)
+            tally.add(trace, step_results(script, trace, runner.engine.guards, {}), classifier)
+            if tally.runs >= max_runs or monotonic() - started > max_time:
+                break
+            if monotonic() - reported > _REPORT_EVERY:
+                handle.report(
+                    f"{scenario.name} at {cell.isolation.sql}: {plural(tally.runs, 'order')} tried"
+                )
+                reported = monotonic()
+        notes = (
+            *_error_notes(scenario, cell, tally),
+            *_level_notes(tally),
+            *_unsplit_notes(script, cell),
+        )
+        findings = tuple(
+            _finding(handle, runner, classifier, key, list(tally.witnesses[key].values()))
+            for key in _worst_of_each_kind(tally.witnesses)
+        )
+        gap, was_asked_for = self._gap(search, tally)
+        is_answered = not gap or was_asked_for or any(each.is_hazard for each in findings)
+        exit_code = ExitCode.OK if is_answered and not tally.unknown else ExitCode.NO_ANSWER
+        cell = replace(cell, notes=notes, exit_code=exit_code)
+        return CellExploration(cell, _orders(script), tally.runs, gap, findings)
+
+    def _gap(self, search: Search, tally: _Tally) -> tuple[str | None, bool]:
+        """Why some orders were not covered, and whether the user's own budget is the reason."""
+        if result := tally.unknown:
+            return (
+                f"In some orders step {result.number} has no known outcome. {result.reason}",
+                False,
+            )
+        if not search.is_exhausted:
+            by_runs = tally.runs >= (self.max_runs or MAX_RUNS)
+            option, given = (
+                ("--max-runs", self.max_runs) if by_runs else ("--max-time", self.max_time)
+            )
+            why = f"The budget ran out; those with the fewest switches came first. Raise {option}."
+            return why, given is not None
+        if search.lost_branches:
+            return "The server decided a race differently when an order was played again.", False
+        return None, False
+
+
+def read_schema(runner: ScriptRunner) -> Schema:
+    return Schema(runner.read_catalog(runner.engine.dialect.dependencies()))
+
+
+def independence_of(runner: ScriptRunner, schema: Schema) -> Independence:
+    engine = runner.engine.server.engine
+    read = {step: each for step in runner.script.steps if (each := schema.footprint(step, engine))}
+    return Independence(runner.script, confirmed(runner, read))
+
+
+def _name_suspects(runner: ScriptRunner, trace: Trace) -> None:
+    """It takes replays, so only where it decides whether the waits form a cycle."""
+    if standing_cycles(trace, suspects_too=True).keys() != standing_cycles(trace).keys():
+        name_blockers(Replays(runner, trace))
+
+
+def _level_notes(tally: _Tally) -> Iterator[str]:
+    for session, levels in tally.levels.items():
+        names = listing(level.sql for level in levels)
+        yield f"{session} runs at {names}, whatever its column says."
+
+
+def _error_notes(scenario: Scenario, cell: Cell, tally: _Tally) -> list[str]:
+    notes = []
+    for number, result in tally.errors.items():
+        if result.error and not may_end_with(scenario, cell, Outcome.ERROR, [number]):
+            if number not in tally.worked:
+                raise InputError(
+                    f"{result.where}: step {number} fails in every order: {result.error.message}"
+                )
+            notes.append(f"Step {number} fails in some orders: {result.error.message}")
+    return notes
+
+
+def _unsplit_notes(script: Script, cell: Cell) -> Iterator[str]:
+    engine = cell.server.engine
+    several = [
+        str(step.number)
+        for step in script.steps
+        if sum(verb(piece.sql, engine) in READS_AND_WRITES for piece in split(step.text, engine))
+        > 1
+    ]
+    if several:
+        yield (
+            f"No other session ran between the statements of step {listing(several, 'or')}, so a"
+            " deadlock there was not looked for. Give each statement a step of its own."
+        )
+
+
+def _worst_of_each_kind(seen: Collection[FindingKey]) -> Iterator[FindingKey]:
+    for kind in FindingKind:
+        yield from [
+            each for each in (FindingKey(kind, False), FindingKey(kind, True)) if each in seen
+        ][:1]
+
+
+def _finding(
+    handle: ServerHandle,
+    runner: ScriptRunner,
+    classifier: FindingClassifier,
+    key: FindingKey,
+    witnesses: list[Trace],
+) -> Finding:
+    def shows_it(trace: Trace) -> bool:
+        _name_suspects(runner, trace)
+        return any(each == key for each, _ in classifier.keys(trace))
+
+    orders = (shrink(runner, witness, shows_it) for witness in witnesses[:_WITNESSES])
+    order = tuple(step.number for step in min(orders, key=len))
+    found = as_scenario(classifier.scenario, classifier.cell, key.kind, order)
+    ran = Matrix().cell(handle, found, classifier.cell.isolation, classifier.cell.params)
+    return Finding(key.kind, order, found, ran, key.is_expected)
+
+
+def _orders(script: Script) -> int:
+    lengths = Counter(step.session for step in script.steps).values()
+    return factorial(sum(lengths)) // prod(map(factorial, lengths))

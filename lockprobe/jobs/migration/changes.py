@@ -1,0 +1,121 @@
+"""Reads the statements of a migration, and sets aside those that must not or cannot be run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockprobe.diagnosis.phrase import Phrase
+from lockprobe.jobs.migration.comments import Acceptance, Comment, read_acceptance, read_comments
+from lockprobe.model.errors import InputError
+from lockprobe.model.names import EngineName
+from lockprobe.model.script import SqlFile, Statement
+from lockprobe.scenario.files import read_sql_file
+from lockprobe.scenario.files.contents import read_contents
+
+_BEYOND_THE_DATABASE = (
+    r"(CREATE|ALTER|DROP|RENAME) (OR REPLACE )?"
+    r"(USER(?! MAPPING)|ROLE|GROUP|TABLESPACE|SUBSCRIPTION) "
+    r"|ALTER (SYSTEM|INSTANCE) |SET (PASSWORD|DEFAULT ROLE|ROLE) "
+    r"|SET (.* , )?(@ ?@ ?)?(GLOBAL|PERSIST|PERSIST_ONLY) "
+    r"|(SHUTDOWN|RESTART|KILL|INSTALL|UNINSTALL|PURGE) "
+)
+# goose, sql-migrate and dbmate keep both directions in one file.
+_DIRECTION = re.compile(r"(?:\+goose |\+migrate |migrate:)\s*(up|down)\b", re.I)
+_NO_TRANSACTION = re.compile(
+    r"\+goose NO TRANSACTION|\+migrate Up notransaction|migrate:up .*transaction:false", re.I
+)
+_RUN_PYTHON = re.compile(
+    r"(THIS|MIGRATION NOW PERFORMS) OPERATION (THAT )?CANNOT BE WRITTEN AS SQL"
+)
+_NEW_OWNER = re.compile(r"\s*ALTER\s+(TABLE|VIEW|MATERIALIZED\s+VIEW)\s[^;]*?\sOWNER\s+TO\s", re.I)
+
+
+@dataclass(frozen=True)
+class MigrationStatement:
+    statement: Statement
+    phrase: Phrase
+    acceptance: Acceptance
+    is_code: bool = False
+    """It stands for a step that the migration tool runs in its own language."""
+
+    @property
+    def reaches_beyond(self) -> bool:
+        return self.phrase.starts(_BEYOND_THE_DATABASE)
+
+
+@dataclass(frozen=True)
+class ChangeFile:
+    name: str
+    changes: tuple[MigrationStatement, ...]
+    notes: tuple[str, ...]
+    may_be_wrapped: bool
+
+
+def read_changes(path: Path, engine: EngineName) -> ChangeFile:
+    file, text = read_sql_file(path, engine), read_contents(path, engine)
+    require_unicode(file.statements)
+    comments = list(read_comments(text, file.name, file.statements, engine))
+    code = [Statement(f"-- {each.text}", each.where) for each in comments if _is_code(each)]
+    owners = list(_changes_of_owner(file, text))
+    statements = sorted([*file.statements, *owners, *code], key=lambda each: each.where.line)
+    # What was left out still has its comments, which must not pass to the next statement.
+    omitted = [each for each in file.omissions if each.where not in {s.where for s in statements}]
+    stubs = [Statement("", each.where) for each in omitted]
+    accepted = _acceptances(comments, sorted([*statements, *stubs], key=lambda s: s.where.line))
+    changes = tuple(
+        MigrationStatement(each, Phrase(each.sql, engine), accepted[id(each)], is_code=each in code)
+        for each in statements
+        if _goes_up(each, comments)
+    )
+    notes = [f"Left out, as they lock no table: {each.what} at {each.where}." for each in omitted]
+    if len(changes) < len(statements):
+        notes.append(f"The down section of {file.name} was left out.")
+    may_be_wrapped = not any(_NO_TRANSACTION.match(each.text) for each in comments)
+    return ChangeFile(file.name, changes, tuple(notes), may_be_wrapped)
+
+
+def require_unicode(statements: Sequence[Statement]) -> None:
+    for each in statements:
+        if re.search("[\0\ud800-\udfff]", each.sql):
+            raise InputError(
+                f"{each.where}: This statement is not UTF-8 text. Save the file as that."
+            )
+
+
+def _is_code(comment: Comment) -> bool:
+    return bool(_RUN_PYTHON.match(comment.text))
+
+
+def _changes_of_owner(file: SqlFile, text: str) -> Iterator[Statement]:
+    """The role is not there, but a change to the present owner takes the same lock."""
+    kept = {each.where for each in file.statements}
+    for omission in file.omissions:
+        rest = text.split("\n", omission.where.line - 1)[-1]
+        if omission.where not in kept and (found := _NEW_OWNER.match(rest)):
+            yield Statement(f"{found[0].lstrip()}CURRENT_USER", omission.where)
+
+
+def _acceptances(
+    comments: Sequence[Comment], statements: Sequence[Statement]
+) -> defaultdict[int, Acceptance]:
+    accepted: defaultdict[int, Acceptance] = defaultdict(Acceptance)
+    for comment in comments:
+        if acceptance := read_acceptance(comment):
+            if not (subject := comment.subject(statements)):
+                raise InputError(
+                    f"{comment.where}: No statement follows this comment. Put it before the "
+                    "statement that it is about, or on that statement's line."
+                )
+            accepted[id(subject)] |= acceptance
+    return accepted
+
+
+def _goes_up(statement: Statement, comments: Sequence[Comment]) -> bool:
+    directions = [
+        found[1].lower()
+        for comment in comments
+        if comment.where.line < statement.where.line and (found := _DIRECTION.match(comment.text))
+    ]
+    return directions[-1:] != ["down"]

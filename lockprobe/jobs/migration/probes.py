@@ -1,0 +1,120 @@
+"""Tries the workload, one statement at a time, against whatever locks are held or wanted."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from lockprobe.engines.inspection import Inspector
+from lockprobe.engines.protocol import Reply, Session
+from lockprobe.jobs.migration.catalog import Catalog
+from lockprobe.jobs.migration.rows import RowMaker
+from lockprobe.jobs.migration.sessions import LiveSessions
+from lockprobe.jobs.migration.workload import Probe
+from lockprobe.model.locks import Lock
+from lockprobe.model.names import LockKind, Outcome
+from lockprobe.model.results import StepError
+from lockprobe.model.tables import Table
+
+_APPLICATION = "application"
+# A setting, or a lock for the whole session. A false alarm only costs a connection.
+_OUTLASTS_ROLLBACK = re.compile(r"^(SET|CALL|DO)\b|_lock\w*\s*\(", re.I)
+
+
+@dataclass
+class Probing:
+    """What became of the workload's statements, by name."""
+
+    stopped: dict[str, Lock] = field(default_factory=dict)
+    failed: dict[str, StepError] = field(default_factory=dict)
+    matched_nothing: set[str] = field(default_factory=set)
+
+    def __or__(self, other: "Probing") -> "Probing":
+        return Probing(
+            other.stopped | self.stopped,
+            other.failed | self.failed,
+            self.matched_nothing | other.matched_nothing,
+        )
+
+
+@dataclass(frozen=True)
+class Prober:
+    bench: LiveSessions
+    inspector: Inspector
+    catalog: Catalog
+    maker: RowMaker
+    workload: Sequence[Probe]
+    _made: dict[Table, list[Probe]] = field(default_factory=dict)
+
+    def choose(self, tables: Iterable[str | None]) -> Sequence[Probe]:
+        """The user's workload or, with none, a read and each kind of write on these tables."""
+        if self.workload:
+            return self.workload
+        touched = self.catalog.only_live(tables)
+        self._made.update({t: list(self._made_up(t)) for t in touched if t not in self._made})
+        return [probe for table in touched for probe in self._made[table]]
+
+    def attempt(self, probes: Iterable[Probe], skip: Collection[str] = ()) -> Probing:
+        found = Probing()
+        for probe in probes:
+            if probe.name not in skip:
+                self._attempt(probe, found)
+        return found
+
+    def gets_through(self, probe: Probe) -> bool:
+        """Whether its wait ends before lockprobe's guard does, with nobody letting go."""
+        self._send(probe)
+        error = self.bench.finish(_APPLICATION).error
+        self.bench.dismiss(_APPLICATION)
+        return not (error and error.kind in (Outcome.LOCK_TIMEOUT, Outcome.STATEMENT_TIMEOUT))
+
+    def _attempt(self, probe: Probe, found: Probing) -> None:
+        self._send(probe)
+        if blocks := self.bench.settle(_APPLICATION):
+            if not self.catalog.is_idle(blocks[0].lock.table):
+                found.stopped[probe.name] = blocks[0].lock
+            self.bench.dismiss(_APPLICATION)
+            return
+        reply = self.bench.finish(_APPLICATION)
+        if error := reply.error:
+            self.bench.engine.ping()
+            if error.kind in (Outcome.LOCK_TIMEOUT, Outcome.DEADLOCK):  # It has NOWAIT, say.
+                found.stopped[probe.name] = Lock(LockKind.TABLE, name="a lock that it gave up on")
+            elif probe.where:
+                found.failed[probe.name] = error
+        elif reply.affected == 0:
+            found.matched_nothing.add(probe.name)
+        if any(map(_OUTLASTS_ROLLBACK.search, probe.statements)):
+            self.bench.dismiss(_APPLICATION)
+        else:
+            self.bench.run(_APPLICATION, "ROLLBACK")
+
+    def _send(self, probe: Probe) -> None:
+        self.bench.send(_APPLICATION, partial(_run, self.bench.seat(_APPLICATION), probe))
+
+    def _made_up(self, table: Table) -> Iterator[Probe]:
+        yield Probe(f"read {table.name}", (f"SELECT 1 FROM {table.sql} LIMIT 1",))
+        if table.is_view or not table.columns:
+            return
+        yield Probe(f"insert into {table.name}", (self.maker.one_more(table, self.catalog.tables),))
+        # A write to no row takes the table's locks and cannot fail. Then any row's lock will do.
+        column = next((each for each in table.columns if not each.automatic), table.columns[0]).sql
+        writes = {
+            "update": f"UPDATE {table.sql} SET {column} = {column} WHERE false",
+            "delete from": f"DELETE FROM {table.sql} WHERE false",
+        }
+        for verb, write in writes.items():
+            rows = self.inspector.lock_every_row(table, to_delete=verb != "update")
+            yield Probe(f"{verb} {table.name}", (write, rows))
+
+
+def _run(session: Session, probe: Probe) -> Reply:
+    """The reply has the first error, or else the fewest rows that a statement matched."""
+    matched = []
+    for sql in ("BEGIN", *probe.statements):
+        reply = session.execute(sql)
+        if reply.error:
+            return reply
+        if reply.affected is not None or reply.rows is not None:
+            matched.append(len(reply.rows or ()) if reply.affected is None else reply.affected)
+    return Reply(affected=min(matched, default=None))

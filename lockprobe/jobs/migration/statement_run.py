@@ -1,0 +1,136 @@
+"""Runs one statement of the migration for real, and records all that the server shows of it."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from lockprobe.engines.inspection import Declaration, Held, StorageSnapshot
+from lockprobe.engines.protocol import Reply
+from lockprobe.jobs.migration.changes import MigrationStatement
+from lockprobe.jobs.migration.probes import Prober, Probing
+from lockprobe.jobs.migration.queue import (
+    MIGRATION,
+    ONLOOKER,
+    Queue,
+    WaitingExaminer,
+    run_behind_a_transaction,
+)
+from lockprobe.model.names import Outcome
+from lockprobe.model.results import Budget, StepError
+
+_GAVE_UP = (Outcome.LOCK_TIMEOUT, Outcome.STATEMENT_TIMEOUT)
+_OWN_LIMIT = re.compile(r"\b(nowait|lock_timeout|lock_wait_timeout)\b", re.I)
+
+
+@dataclass
+class Observation:
+    reply: Reply = field(default_factory=Reply)
+    timeout: Budget | None = None
+    queue: Queue = field(default_factory=Queue)
+    blocking: Probing = field(default_factory=Probing)
+    locks: list[Held] = field(default_factory=list)
+    before: StorageSnapshot = field(default_factory=lambda: StorageSnapshot({}))
+    after: StorageSnapshot = field(default_factory=lambda: StorageSnapshot({}))
+    held_open: bool = False
+    declaration: Declaration | None = None
+    stand_in_error: StepError | None = None
+
+
+class StatementRun:
+    def __init__(
+        self,
+        prober: Prober,
+        change: MigrationStatement,
+        locked: Collection[str],
+        *,
+        has_table_locks: bool,
+    ) -> None:
+        """`locked` are the tables that earlier statements hold, by LOCK TABLES if the flag says."""
+        self._prober = prober
+        self._bench = prober.bench
+        self._inspector = prober.inspector
+        self._ask = self._bench.asker(MIGRATION)
+        self._session = self._bench.seat(MIGRATION)
+        self._phrase = change.phrase
+        self._locked = locked
+        self._has_table_locks = has_table_locks
+        # Only `execute` counts rows, and only `load` takes COPY data or a routine's body whole.
+        self._work = (
+            partial(self._session.execute, change.statement.sql)
+            if change.phrase.is_dml
+            else partial(self._session.load, change.statement)
+        )
+
+    def run(self) -> Observation:
+        commits = self._inspector.commits_first(self._phrase)
+        # Held open, LOCK TABLE would not give the error that it does outside a transaction.
+        wrap = not (commits or self._session.in_transaction or self._phrase.verb == "LOCK")
+        seen = self._observe(wrap=wrap)
+        if wrap and seen.reply.error and self._inspector.refuses_transaction(seen.reply.error):
+            self._ask("ROLLBACK")
+            return self._observe(wrap=False)
+        if wrap and not seen.reply.error:
+            # A deferred constraint fails here.
+            seen.reply = replace(seen.reply, error=self._ask(self._inspector.let_go).error)
+        return seen
+
+    def _observe(self, *, wrap: bool) -> Observation:
+        inspector, ask, phrase = self._inspector, self._ask, self._phrase
+        seen = Observation(timeout=inspector.timeout(ask, phrase))
+        if not self._has_table_locks:
+            self._try_declared_locks(seen)
+        if wrap:
+            ask(inspector.hold_open)
+        seen.held_open = self._session.in_transaction and not inspector.commits_first(phrase)
+        seen.before = inspector.footprint(ask, phrase)
+        with inspector.patient(ask, in_transaction=seen.held_open):
+            self._execute(seen)
+        if seen.reply.error:
+            return seen
+        seen.after = inspector.footprint(ask, phrase)
+        listed = inspector.locks(self._bench.asker(ONLOOKER), self._session.id)
+        seen.locks += listed or seen.queue.locks
+        named = self._prober.catalog.named_in(phrase)
+        if listed is None and phrase.is_dml and (phrase.locks_rows or phrase.verb != "SELECT"):
+            seen.locks += (Held(name, "row locks") for name in named)
+        if seen.held_open or self._has_table_locks or inspector.keeps_tables_locked(phrase):
+            tables = [*self._locked, *(held.table for held in seen.locks)]
+            # Triggers, cascades and routines may have locked rows anywhere.
+            if listed is None and (named or phrase.is_opaque or phrase.verb == "SELECT"):
+                tables += (table.name for table in self._prober.catalog.live)
+            seen.blocking |= self._prober.attempt(self._prober.choose(tables))
+        return seen
+
+    def _execute(self, seen: Observation) -> None:
+        phrase = self._phrase
+        may_give_up = phrase.is_opaque and bool(_OWN_LIMIT.search(phrase.sql))
+        if may_give_up:
+            seen.timeout = None  # It may as well turn the session's off.
+        if seen.held_open and (phrase.is_opaque or phrase.verb == "SELECT" or phrase.has("NOWAIT")):
+            self._ask("SAVEPOINT lockprobe")
+        seen.reply, seen.queue = run_behind_a_transaction(
+            self._prober, self._work, self._locked, may_give_up=may_give_up
+        )
+        error = seen.reply.error
+        if error and error.kind in _GAVE_UP:  # Now, with nothing in its way.
+            seen.timeout = seen.timeout or error.budget
+            seen.queue.ends_by_itself = True
+            if seen.held_open:
+                self._ask("ROLLBACK TO SAVEPOINT lockprobe")
+            self._bench.send(MIGRATION, self._work)
+            seen.reply = self._bench.finish(MIGRATION)
+
+    def _try_declared_locks(self, seen: Observation) -> None:
+        prober, bench = self._prober, self._bench
+        declared = seen.declaration = self._inspector.declare(
+            self._ask, self._phrase, prober.catalog.live, WaitingExaminer(prober)
+        )
+        if declared is None:
+            return
+        seen.locks += declared.locks
+        probes = prober.choose([*declared.reads, *(held.table for held in declared.locks)])
+        if declared.stand_in:
+            with bench.visitor("stand-in") as ask:
+                seen.stand_in_error = ask(declared.stand_in).error
+                seen.blocking = prober.attempt(probes)

@@ -1,0 +1,147 @@
+"""Judges one statement: what it stops, whether that is a hazard, and what was left untested."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from lockprobe.diagnosis.safer_forms import for_queue, for_work
+from lockprobe.diagnosis.wording import listing
+from lockprobe.jobs.migration.changes import MigrationStatement
+from lockprobe.jobs.migration.gaps import Gaps, failing
+from lockprobe.jobs.migration.probes import Prober, Probing
+from lockprobe.jobs.migration.rows import Contents
+from lockprobe.jobs.migration.statement_run import Observation
+from lockprobe.jobs.migration.work import Work
+from lockprobe.model.durations import show_seconds
+from lockprobe.model.migration import (
+    LONGEST_TIMEOUT,
+    Concern,
+    Evidence,
+    MigrationProblem,
+    StatementResult,
+    Stop,
+    TableLock,
+    WorkloadFailure,
+)
+from lockprobe.model.results import Budget
+
+_WEAK_LOCKS = ("AccessShareLock", "RowShareLock", "ShareUpdateExclusiveLock")
+
+
+@dataclass(frozen=True)
+class Judge:
+    change: MigrationStatement
+    seen: Observation
+    work: Work
+    locks: Sequence[TableLock]
+    contents: Contents
+    prober: Prober
+
+    def result(self) -> StatementResult:
+        seen, declared = self.seen, self.seen.declaration
+        hazards = [*self._work_hazard(), *self._queue_hazard()]
+        gaps = [MigrationProblem(Concern.UNTESTED, gap) for gap in self._gaps()]
+        return StatementResult(
+            self.change.statement.sql,
+            self.change.statement.where,
+            locks=tuple(self.locks),
+            blocks=self._stops(self._blocking),
+            blocks_evidence=Evidence.DECLARED if declared else Evidence.OBSERVED,
+            queues=self._stops(seen.queue.probing),
+            timeout=seen.timeout
+            or (Budget("its own limit") if seen.queue.ends_by_itself else None),
+            rewritten=self.work.rewritten,
+            scanned=self.work.scanned,
+            work_evidence=self.work.evidence,
+            algorithm=declared.algorithm if declared else None,
+            lock_level=declared.lock_level if declared else None,
+            failing=tuple(
+                WorkloadFailure(name, error)
+                for name, error in (self._blocking | seen.queue.probing).failed.items()
+            ),
+            problems=(*hazards, *gaps),
+        )
+
+    @cached_property
+    def _blocking(self) -> Probing:
+        seen = self.seen
+        if seen.declaration or seen.blocking.stopped:
+            return seen.blocking
+        # Where it could not be held open, what waited behind it would also wait while it ran.
+        return seen.blocking | (
+            seen.queue.behind_lasting_locks if self.work.scanned else seen.queue.probing
+        )
+
+    @property
+    def _is_bounded(self) -> bool:
+        limit = self.seen.timeout
+        if limit and limit.seconds is not None:
+            return limit.seconds <= LONGEST_TIMEOUT
+        return self.seen.queue.ends_by_itself
+
+    def _stops(self, probing: Probing) -> tuple[Stop, ...]:
+        probes = self.prober.choose(table.name for table in self.prober.catalog.live)
+        stopped = probing.stopped
+        return tuple(Stop(each.name, stopped[each.name]) for each in probes if each.name in stopped)
+
+    def _work_hazard(self) -> Iterator[MigrationProblem]:
+        work, stops = self.work, self._stops(self._blocking)
+        if not (work.scanned and stops):
+            return
+        concern, doing = (
+            (Concern.REWRITE, f"rewrites {listing(work.rewritten)}")
+            if work.rewritten
+            else (Concern.SCAN, f"reads through {listing(work.scanned)}")
+        )
+        message = f"It {doing}, which takes longer the more rows there are, and the workload waits."
+        waited_on = {stop.lock.table for stop in stops}
+        here = self.change.statement.where
+        inherited = [
+            lock
+            for lock in self.locks
+            if lock.taken_by != here and lock.table in waited_on and lock.mode not in _WEAK_LOCKS
+        ]
+        if inherited:
+            message += f" {inherited[0].table} is still locked by {inherited[0].taken_by}."
+        yield MigrationProblem(
+            concern, message, for_work(self.change.phrase, inherits=bool(inherited))
+        )
+
+    def _queue_hazard(self) -> Iterator[MigrationProblem]:
+        queue, limit = self.seen.queue, self.seen.timeout
+        if self._is_bounded or not queue.probing.stopped:
+            return
+        tables = [lock.table for lock in queue.waits if lock.table] or ["its tables"]
+        bound = "No lock timeout ends that wait."
+        if limit and limit.seconds:
+            bound = (
+                f"{limit.setting} ends that wait only after {show_seconds(limit.seconds)}, and no "
+                f"more than {LONGEST_TIMEOUT} s counts as a bound."
+            )
+        yield MigrationProblem(
+            Concern.QUEUE,
+            f"If a transaction is open on {listing(tables, 'or')}, it waits, and the workload "
+            f"queues behind it. {bound}",
+            for_queue(self.change.phrase),
+        )
+
+    def _gaps(self) -> Iterator[str]:
+        """A hazard that was seen needs no more testing."""
+        seen, work, blocking = self.seen, self.work, self._blocking
+        gaps = Gaps(self.change.phrase, seen, work, self.contents, self.prober)
+        if no_rows := list(gaps.no_rows()):
+            yield from no_rows
+        elif not (blocking.stopped and work.scanned):
+            yield from gaps.wrong_rows()
+        if not (blocking.stopped and work.scanned):
+            yield from gaps.blind_spots()
+        if work.scanned and any(lock.mode not in _WEAK_LOCKS for lock in self.locks):
+            yield from failing(blocking, "while it runs")
+        if any(lock.table for lock in seen.queue.waits) and not self._is_bounded:
+            yield from failing(seen.queue.probing, "behind it")
+
+
+def with_acceptance(result: StatementResult, change: MigrationStatement) -> StatementResult:
+    concerns = change.acceptance.concerns
+    problems = (replace(each, accepted=each.concern in concerns) for each in result.problems)
+    return replace(result, problems=tuple(problems), acceptance=change.acceptance.reason)

@@ -1,0 +1,91 @@
+"""The application's statements, each under a `-- name:` comment."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockprobe.diagnosis.phrase import Phrase
+from lockprobe.jobs.migration.changes import require_unicode
+from lockprobe.jobs.migration.comments import read_comments
+from lockprobe.model.errors import InputError
+from lockprobe.model.names import EngineName
+from lockprobe.model.scenario import Location
+from lockprobe.model.script import Statement
+from lockprobe.scenario.files import read_sql_file
+from lockprobe.scenario.files.contents import read_contents
+
+# sqlc follows the name with `:one` or `:exec`.
+_NAME = re.compile(r"name\s*:\s*(?P<name>.*?)(?:\s+:\w+)?", re.I)
+_OWN_FRAME = r"(BEGIN|START TRANSACTION|COMMIT|END|ROLLBACK) (WORK |TRANSACTION )?$"
+_ALSO_ALLOWED = (
+    r"(CALL|DO|TABLE|VALUES|SET(?! (.* )?(@ ?@ ?)?(GLOBAL|PERSIST|PASSWORD|AUTOCOMMIT))) "
+)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Statements that are tried in one transaction, which is then rolled back."""
+
+    name: str
+    statements: tuple[str, ...]
+    where: Location | None = None
+    """None for one that lockprobe made up, whose errors come after it has its locks."""
+    contends_for: frozenset[str] = frozenset()
+    """The names in those of its statements that lock existing rows."""
+    names: frozenset[str] = frozenset()
+
+
+def read_workload(paths: Sequence[Path], engine: EngineName) -> list[Probe]:
+    probes: dict[str, Probe] = {}
+    for path in paths:
+        if not (found := list(_probes(path, engine))):
+            raise InputError(f"{path}: This workload has no statement.")
+        for probe in found:
+            if (first := probes.setdefault(probe.name, probe)) is not probe:
+                raise InputError(
+                    f"{probe.where}: '{probe.name}' is also the name at {first.where}."
+                )
+    return list(probes.values())
+
+
+def _probes(path: Path, engine: EngineName) -> Iterator[Probe]:
+    file = read_sql_file(path, engine)
+    require_unicode(file.statements)
+    names: dict[int, str] = {}
+    for comment in read_comments(read_contents(path, engine), file.name, file.statements, engine):
+        if found := _NAME.fullmatch(comment.text):
+            subject = comment.subject(file.statements)
+            if subject and not comment.trails and subject.where.line < comment.where.line:
+                raise InputError(f"{subject.where}: This statement needs a semicolon at its end.")
+            if not (subject and found["name"]) or id(subject) in names:
+                raise InputError(f"{comment.where}: This needs a name, and a statement under it.")
+            names[id(subject)] = found["name"]
+    groups: list[tuple[str, list[Statement]]] = []
+    is_named = False
+    for statement in file.statements:
+        is_named |= id(statement) in names
+        if id(statement) in names or not is_named:
+            groups.append((names.get(id(statement), str(statement.where)), []))
+        groups[-1][1].append(statement)
+    for name, statements in groups:
+        if phrases := [each for statement in statements if (each := _phrase(statement, engine))]:
+            yield Probe(
+                name,
+                tuple(each.sql for each in phrases),
+                statements[0].where,
+                frozenset().union(*(each.names for each in phrases if each.locks_rows)),
+                frozenset().union(*(each.names for each in phrases)),
+            )
+
+
+def _phrase(statement: Statement, engine: EngineName) -> Phrase | None:
+    phrase = Phrase(statement.sql, engine)
+    if phrase.starts(_OWN_FRAME):
+        return None
+    if not (phrase.is_dml or phrase.starts(_ALSO_ALLOWED)):
+        raise InputError(
+            f"{statement.where}: A workload holds reads and writes, which can be rolled back, and "
+            f"this is {phrase.verb or 'neither'}. Remove it, or move it to the schema."
+        )
+    return phrase

@@ -1,0 +1,1 @@
+"""Reads the status text and the error log of MySQL and MariaDB."""

@@ -1,0 +1,186 @@
+"""Cuts a deadlock or a transaction list out of a log, and restores the form that InnoDB printed."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from lockprobe.logs.innodb.transaction import THREAD, parse_transaction
+from lockprobe.logs.lines import LONGEST, Line, Lines, Margin, find_time
+from lockprobe.model.names import EngineName
+from lockprobe.scenario.sql import scan
+
+TOO_DEEP = "TOO DEEP OR LONG SEARCH IN THE LOCK TABLE WAITS-FOR GRAPH"
+STATUS_HEADER = "LATEST DETECTED DEADLOCK"
+LIST_HEADER = "LIST OF TRANSACTIONS FOR EACH SESSION:"
+_LOG_HEADER = "deadlock detected, dumping detailed information"
+
+# What the error log puts before a message. Of a deadlock, only the headings are messages.
+_MESSAGE = re.compile(
+    r"(?:\d{4}-\d\d-\d\d[ T] ?|\d{6} +)[\d:.]+(?:Z|[+-][\d:]+)? +(?:\w+ +)?"
+    r"(?:\[[A-Za-z]+\] *(?:\[MY-\d+\] *)?(?:\[InnoDB\]|InnoDB:)?|InnoDB:) *"
+)
+_ENTRY = re.compile(r"\*\*\* (?:\((\d{1,9})\) )?TRANSACTION:")
+_BARE_ENTRY = re.compile(r"TRANSACTION \d+, ACTIVE \d+ sec")
+_AFTER_STATEMENT = re.compile(
+    r"\*\*\* |-+ TRX HAS|RECORD LOCKS |TABLE LOCK |---TRANSACTION |Trx read"
+)
+_RECORD_PART = re.compile(r"(?:\d+: |Record lock,|RECORD LOCKS |TABLE LOCK |$)")
+_RULE = re.compile(r"-{8,}")
+_MOST_LINES = 40_000
+# A deadlock is logged in one go. MariaDB's times are in whole seconds.
+_LONGEST_PAUSE = timedelta(seconds=1)
+
+
+@dataclass(frozen=True)
+class StatusSection:
+    line: int
+    text: str
+    time: str | None = None
+    is_whole: bool = False
+    """Of a list: both its ends are there, and nothing is marked as left out."""
+
+
+def opens_deadlock(text: str) -> bool:
+    tidy = _tidy(Margin.of(text).strip(text))
+    return bool(_is_header(tidy) or _ENTRY.fullmatch(tidy))
+
+
+def opens_bare_deadlock(text: str) -> bool:
+    return bool(_BARE_ENTRY.match(_tidy(Margin.of(text).strip(text))))
+
+
+def opens_list(text: str) -> bool:
+    return _tidy(Margin.of(text).strip(text)).startswith((LIST_HEADER, "---TRANSACTION "))
+
+
+def read_deadlock(first: Line, lines: Lines) -> StatusSection:
+    kept: list[str] = []
+    time, number, latest = None, 0, None
+    for line, text, in_literal in _follow(first, lines):
+        entry = _ENTRY.fullmatch(text)
+        starts_anew = _is_header(text) or (entry and int(entry[1] or 1) <= number)
+        if text.startswith("***") and (logged := _logged_at(line)):
+            starts_anew = starts_anew or abs(logged - (latest or logged)) > _LONGEST_PAUSE
+            latest = logged
+        if (number and starts_anew) or text in ("TRANSACTIONS", LIST_HEADER):
+            lines.put_back(line)
+            break
+        if not number:
+            time = time or find_time(line.text)
+            if len(kept) > 20:
+                break  # It was only a mention of the header.
+        if entry:
+            number = int(entry[1] or 1)
+        is_end = text.startswith("*** WE ROLL BACK TRANSACTION")
+        # A leading space keeps a line of the user's SQL from passing for the end.
+        kept.append(f" {text}" if in_literal else text)
+        if is_end and not in_literal:
+            break
+    return StatusSection(first.number, "\n".join(kept) + "\n", time)
+
+
+def read_bare_deadlock(first: Line, lines: Lines) -> StatusSection:
+    """Below log_error_verbosity=3, MySQL 8 logs a deadlock without its headings.
+
+    Each transaction has the lock that is in the last one's way, then the lock that it waits for.
+    """
+    entries: list[list[str]] = []
+    for line, text, _ in _follow(first, lines):
+        if _BARE_ENTRY.match(text):
+            if _is_cycle(entries):
+                lines.put_back(line)
+                break
+            entries.append([f"*** ({len(entries) + 1}) TRANSACTION:"])
+        elif text.startswith(("RECORD LOCKS ", "TABLE LOCK ")):
+            has_one = any(each.startswith("*** HOLDS") for each in entries[-1])
+            heading = "WAITING FOR THIS LOCK TO BE GRANTED:" if has_one else "HOLDS THE LOCK(S):"
+            entries[-1].append(f"*** {heading}")
+        elif text.startswith(("***", "---")) or _is_header(text):
+            lines.put_back(line)
+            break
+        entries[-1].append(text)
+    return StatusSection(first.number, "".join(f"{text}\n" for entry in entries for text in entry))
+
+
+def read_list(first: Line, lines: Lines) -> StatusSection:
+    kept: list[str] = []
+    has_end = False
+    for line, text, _ in _follow(first, lines):
+        if text == "FILE I/O":
+            has_end = True
+            break
+        if kept and (text == LIST_HEADER or _is_header(text) or _ENTRY.fullmatch(text)):
+            lines.put_back(line)
+            break
+        kept.append(text)
+    has_gap = any(text.startswith(("...", "[...", "…")) for text in kept)
+    is_whole = has_end and kept[:1] == [LIST_HEADER] and not has_gap
+    return StatusSection(first.number, "\n".join(kept) + "\n", is_whole=is_whole)
+
+
+def _follow(first: Line, lines: Lines) -> Iterator[tuple[Line, str, bool]]:
+    """Each line, its text as InnoDB printed it, and whether it is inside a literal or comment."""
+    margin = Margin.of(first.text)
+    lines.put_back(first)
+    statement: list[str] | None = None
+    size = 0
+    for _, line in zip(range(_MOST_LINES), lines, strict=False):
+        bare = margin.strip(line.text)
+        text = _tidy(bare)
+        size += len(bare)
+        if size > LONGEST and line is not first:
+            lines.put_back(line)
+            return
+        is_fence = text.startswith("```") and line is not first
+        if is_fence and not (statement and _is_open("\n".join(statement))):
+            return
+        is_marker = text.startswith("***") or _is_header(text)
+        if not text or (not is_marker and _MESSAGE.match(bare) and not _RECORD_PART.match(text)):
+            continue  # Some other message of the error log.
+        if statement is None:
+            yield line, text, False
+            statement = [] if THREAD.match(text) else None
+        elif is_marker or _AFTER_STATEMENT.match(text) or _is_boundary(text):
+            # The server cuts long SQL short, but never just before the line that ends a deadlock.
+            in_literal = text.startswith("*** WE ROLL") and _is_open("\n".join(statement))
+            yield line, text, in_literal
+            statement = statement if in_literal else None
+        else:
+            statement.append(bare)
+            yield line, bare.rstrip(), False
+
+
+def _logged_at(heading: Line) -> datetime | None:
+    """In whole seconds. In an error log, each heading is a message with a time of its own."""
+    with suppress(ValueError):
+        return datetime.fromisoformat((find_time(heading.text.partition("***")[0]) or "")[:19])
+    return None
+
+
+def _tidy(text: str) -> str:
+    if message := _MESSAGE.match(text):
+        text = text[message.end() :]
+    text = text.strip()
+    # In a field, a run of spaces stands for bytes. Elsewhere it comes from pasting.
+    return f" {text}" if text[:1].isdigit() and "; asc" in text else " ".join(text.split())
+
+
+def _is_header(text: str) -> bool:
+    return text == STATUS_HEADER or _LOG_HEADER in text[:90] or TOO_DEEP in text[:120]
+
+
+def _is_boundary(text: str) -> bool:
+    return bool(_RULE.fullmatch(text) or _BARE_ENTRY.match(text))
+
+
+def _is_open(sql: str) -> bool:
+    return not scan(sql[:4000], EngineName.MYSQL)[1]
+
+
+def _is_cycle(entries: list[list[str]]) -> bool:
+    if len(entries) < 2:
+        return False
+    first, last = (parse_transaction("\n".join(entry[1:])) for entry in (entries[0], entries[-1]))
+    return any(last.waits_for and lock.stops(last.waits_for) for lock in first.holds)

@@ -1,0 +1,1 @@
+"""Replays of a finished run, for what the server would not say the first time."""

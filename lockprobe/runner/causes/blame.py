@@ -1,0 +1,141 @@
+"""Finds the step that took a lock: the shortest run of the blocker's steps that still blocks.
+
+No server records this. MySQL does not even list the lock on a row that a session has inserted.
+"""
+
+from bisect import bisect_left
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from lockprobe.model.names import LockKind
+from lockprobe.model.results import WaitEnd
+from lockprobe.model.script import BoundStep
+from lockprobe.runner.causes.replays import Replays, shows
+from lockprobe.runner.stepping.trace import Execution, ObservedWait
+from lockprobe.scenario.sql import READS_AND_WRITES, keywords, split, verb
+
+_ENDS_WITH_TRANSACTION = (LockKind.ROW, LockKind.GAP, LockKind.TRANSACTION)
+_ONLY_TAKES_LOCKS = {*READS_AND_WRITES, "SAVEPOINT"}
+_TAKES_NO_LOCK = {"BEGIN", "START", "SAVEPOINT", "SHOW", "SET"}
+
+
+class _InconclusiveError(Exception):
+    pass
+
+
+def taking_step(replays: Replays, wait: ObservedWait) -> int | None:
+    executions = [
+        replays.trace.executions[item.number]
+        for item in wait.lead_up
+        if isinstance(item, BoundStep) and item.session == wait.blocker and item.number > 0
+    ]
+    if wait.lock.queued:
+        return executions[-1].step.number if executions else None
+    # Leaving out the blocker's steps may leave others stuck, and the waiter behind them. Then the
+    # blocker's steps are tried against the waiting step alone.
+    for in_company in (True, False):
+        with suppress(_InconclusiveError):
+            return _Bisection(replays, wait, executions, in_company).run()
+    return None
+
+
+class _Bisection:
+    def __init__(
+        self, replays: Replays, wait: ObservedWait, executions: list[Execution], in_company: bool
+    ) -> None:
+        self._in_company = in_company
+        self._replays = replays
+        self._wait = wait
+        self._engine = replays.engine.server.engine
+        if wait.lock.kind in _ENDS_WITH_TRANSACTION:
+            ends = [
+                place
+                for place, execution in enumerate(executions[:-1], 1)
+                if not execution.in_transaction
+            ]
+            executions = executions[max(ends, default=0) :]
+        self._suspects = [
+            execution for execution in executions if not self._takes_no_lock(execution)
+        ]
+        self._modes: dict[int, str | None] = {}
+        self._edges = cache(self._replay)
+
+    def run(self) -> int | None:
+        total = len(self._suspects)
+        if total < 2:
+            return self._suspects[0].step.number if total else None
+        # A lock may be taken, let go and taken again, and it is the last taking that counts. So
+        # walk back from the end, and bisect only where no step can have let go.
+        blocking = total
+        for floor in self._floors():
+            if not self._edges(floor):
+                blocking = bisect_left(range(blocking), True, lo=floor + 1, key=self._edges)
+                break
+            blocking = floor
+        # Every replay came out clean, which is also what a wait that does not replay looks like.
+        if blocking == total and not self._edges(total):
+            raise _InconclusiveError
+        # Later steps may have added a stronger mode, which is not the one that this step took.
+        if blocking < total and (mode := self._modes[blocking]):
+            self._wait.lock = replace(self._wait.lock, held_mode=mode)
+        return self._suspects[blocking - 1].step.number
+
+    def _floors(self) -> list[int]:
+        """How many suspects stand before, and up to, each one that may have let go of a lock."""
+        places = (
+            place
+            for place, execution in enumerate(self._suspects, 1)
+            if self._may_release(execution)
+        )
+        floors = {0, *(floor for place in places for floor in (place - 1, place))}
+        return sorted(floors - {len(self._suspects)}, reverse=True)
+
+    def _replay(self, kept: int) -> bool:
+        if kept == 0:
+            return False
+        wait, last = self._wait, self._suspects[kept - 1].mark
+        left_out = [
+            execution.step
+            for execution in self._replays.trace.executions.values()
+            if execution.step.number != wait.waiter.number
+            and (
+                execution.mark > last
+                if execution.step.session == wait.blocker
+                else not self._in_company
+            )
+        ]
+        trace = self._replays.isolating(wait, without=left_out)
+        if twin := shows(trace, wait):
+            self._modes[kept] = twin.lock.held_mode
+            return True
+        # A waiter that may not have got as far as this lock says nothing about it.
+        waiter = trace.executions.get(wait.waiter.number)
+        if waiter is None or any(map(self._may_come_first, waiter.waits)):
+            raise _InconclusiveError
+        return False
+
+    def _may_come_first(self, other: ObservedWait) -> bool:
+        wait = self._wait
+        if other.end is WaitEnd.RELEASED or other.lock.same_as(wait.lock):
+            return False
+        own = self._replays.trace.executions[wait.waiter.number].waits
+        earlier = (each for each in own if each.mark < wait.mark)
+        return other.blocker != wait.blocker or any(map(other.repeats, earlier))
+
+    def _may_release(self, execution: Execution) -> bool:
+        failed = execution.reply is not None and execution.reply.error is not None
+        if self._wait.lock.kind is LockKind.ADVISORY or failed or not execution.in_transaction:
+            return True
+        pieces = split(execution.sql, self._engine)
+        return any(verb(piece.sql, self._engine) not in _ONLY_TAKES_LOCKS for piece in pieces)
+
+    def _takes_no_lock(self, execution: Execution) -> bool:
+        statements = [
+            keywords(piece.sql, self._engine) for piece in split(execution.sql, self._engine)
+        ]
+        # `SET @x = (SELECT ...)`, `SET STATEMENT ... FOR` and `BEGIN NOT ATOMIC` do run queries.
+        return all(
+            each and each[0] in _TAKES_NO_LOCK and {"(", "FOR", "ATOMIC"}.isdisjoint(each)
+            for each in statements
+        )

@@ -1,0 +1,79 @@
+"""Explains a trace: on which keys each step waited, and where the lock was taken."""
+
+from dataclasses import replace
+from functools import cache
+
+from lockprobe.diagnosis.phrase import Phrase
+from lockprobe.model.locks import Lock
+from lockprobe.model.names import LockKind, Outcome
+from lockprobe.runner.causes.blame import taking_step
+from lockprobe.runner.causes.conflicts import conflicting_write, wide_reads
+from lockprobe.runner.causes.replays import Replays
+from lockprobe.runner.causes.side_effects import SideEffects
+from lockprobe.runner.stepping.play import Detail
+from lockprobe.runner.stepping.trace import ObservedWait
+
+_CONFLICTS = (Outcome.SERIALIZATION, Outcome.DUPLICATE_KEY)
+
+
+def trace_locks(replays: Replays) -> None:
+    _find_keys(replays)
+    for wait in replays.trace.waits():
+        wait.blocker_step = taking_step(replays, wait)
+    _find_routes(replays)
+    for execution in replays.trace.executions.values():
+        if execution.error_kind is Outcome.SERIALIZATION:
+            execution.wide_reads = wide_reads(replays, execution)
+        if execution.error_kind in _CONFLICTS and not execution.wide_reads:
+            execution.conflicting_step = conflicting_write(replays, execution)
+
+
+def _find_routes(replays: Replays) -> None:
+    engine, executions = replays.engine.server.engine, replays.trace.executions
+
+    @cache
+    def catalog() -> SideEffects:
+        query = replays.engine.dialect.side_effects()
+        return SideEffects(replays.read_catalog(query), engine)
+
+    def routes(number: int | None, lock: Lock) -> tuple[str, ...]:
+        table = lock.partition.parent if lock.partition else lock.table
+        if not (number and table):
+            return ()
+        phrase, table = Phrase(executions[number].sql, engine), table.rpartition(".")[2].lower()
+        names = {table, (lock.table or "").lower()}
+        return catalog().routes(phrase, table) if names.isdisjoint(phrase.names) else ()
+
+    for wait in replays.trace.waits():
+        wait.taken_in = routes(wait.blocker_step, wait.lock)
+        wait.wanted_in = routes(wait.waiter.number, wait.lock)
+
+
+def _find_keys(replays: Replays) -> None:
+    trace = replays.trace
+    for victim in trace.executions.values():
+        # A wait that closed a cycle was over before anyone could look.
+        for wait in filter(_lacks_keys, victim.cycle):
+            closer = trace.executions[wait.waiter.number]
+            if closer.mark == wait.mark == victim.landed_mark:
+                _adopt(wait, replays.probe(closer, alone=True).waits)
+    wanting = [
+        each for each in trace.waits() if _lacks_keys(each) and each.history is trace.history
+    ]
+    if wanting:
+        again = replays.play(trace.history[: max(each.mark for each in wanting)], Detail.KEYS)
+        for wait in wanting:
+            _adopt(wait, again.waits())
+
+
+def _lacks_keys(wait: ObservedWait) -> bool:
+    keys = wait.lock.keys
+    if keys is None:
+        return False
+    is_cut = any(value.endswith("...") for value in keys.record or ())
+    return is_cut or (wait.lock.kind is LockKind.GAP and keys.previous is None)
+
+
+def _adopt(wait: ObservedWait, others: list[ObservedWait]) -> None:
+    if twin := next((each for each in others if each.repeats(wait)), None):
+        wait.lock = replace(wait.lock, keys=twin.lock.keys)

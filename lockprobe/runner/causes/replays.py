@@ -1,0 +1,84 @@
+"""Experiments on a finished play, for what the server would not say the first time.
+
+They run on a fresh database, so nothing that they do can change the result being explained.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import count
+
+from lockprobe.model.script import BoundStep, Cancel
+from lockprobe.model.values import Row
+from lockprobe.runner.script_runner import ScriptRunner
+from lockprobe.runner.stepping.play import Detail
+from lockprobe.runner.stepping.trace import Execution, ObservedWait, Order, Trace
+from lockprobe.scenario.sql import words
+
+_NUMBERS = count(-1, -1)
+
+
+class Replays:
+    def __init__(self, runner: ScriptRunner, trace: Trace) -> None:
+        self.engine = runner.engine
+        self.script = runner.script
+        self.trace = trace
+        script = runner.script.with_setup_sql(self.engine.dialect.obeying_guards)
+        self._runner = replace(runner, script=script)
+
+    def play(self, order: Order, detail: Detail = Detail.NONE) -> Trace:
+        return self._runner.play(order, self.trace.saved, detail=detail)
+
+    def read_catalog(self, query: str) -> Sequence[Row]:
+        return self._runner.read_catalog(query)
+
+    def extra(self, like: BoundStep, sql: str, session: str | None = None) -> BoundStep:
+        """A step of lockprobe's own. Its negative number keeps it apart from the scenario's."""
+        return BoundStep(next(_NUMBERS), session or like.session, (sql,), like.where)
+
+    def isolating(self, wait: ObservedWait, without: Collection[BoundStep] = ()) -> Trace:
+        """Brings the wait about, then rolls back every other session that might be its cause."""
+        # A rival that is blocked could not roll back.
+        stuck = [
+            execution.step
+            for execution in self.trace.executions.values()
+            if execution.step.session in wait.rivals and execution.was_flying_at(wait.mark)
+        ]
+        left_out = {step.number for step in (*without, *stuck)}
+        order = [item for item in wait.lead_up if not _is_among(item, left_out)]
+        order += [self.extra(wait.waiter, "ROLLBACK", rival) for rival in sorted(wait.rivals)]
+        return self.play(order)
+
+    def probe(self, execution: Execution, *, alone: bool) -> Execution:
+        """Sends a step again in such a way that its wait lasts long enough to be seen.
+
+        The scenario's timeouts are taken away, and so is a NOWAIT that failed. `alone` also cancels
+        the other statements that were waiting, so that no deadlock forms.
+        """
+        step, dialect = execution.step, self.engine.dialect
+        order = self.trace.history[: execution.mark - 1]
+        # The last first, so that none is let through by the cancelling of one ahead of it.
+        order += (
+            Cancel(other.step.session)
+            for other in reversed(self.trace.executions.values())
+            if alone and other is not execution and other.was_flying_at(execution.mark)
+        )
+        sql = self._without_nowait(execution.sql) if execution.error_kind else execution.sql
+        order.append(self.extra(step, dialect.set_guards(self.engine.guards)))
+        order.append(replace(step, parts=(dialect.without_limits(sql),)))
+        never_sent = Execution(step, sql, mark=0)
+        return self.play(order, Detail.KEYS).executions.get(step.number, never_sent)
+
+    def _without_nowait(self, sql: str) -> str:
+        for word in reversed(words(sql, self.engine.server.engine)):
+            if word.text == "NOWAIT":
+                sql = sql[: word.start] + sql[word.end :]
+        return sql
+
+
+def shows(trace: Trace, wait: ObservedWait) -> ObservedWait | None:
+    """The same wait in a replay, with nobody else who could be to blame."""
+    return next((each for each in trace.waits() if each.repeats(wait) and each.alone), None)
+
+
+def _is_among(item: object, numbers: set[int]) -> bool:
+    return isinstance(item, BoundStep) and item.number in numbers

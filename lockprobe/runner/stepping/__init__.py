@@ -1,0 +1,1 @@
+"""The one loop that sends statements and asks the server who waits."""

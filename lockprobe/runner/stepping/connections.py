@@ -1,0 +1,110 @@
+"""A cell's open sessions, and the statements that are in flight on them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+from time import monotonic
+
+from lockprobe.engines.protocol import AnyEngine, Reply, Session, WaitEdge
+from lockprobe.model.errors import ServerError, Stopped
+from lockprobe.model.results import Condition, TransactionState
+
+_FORCE_CANCEL_AFTER = 2.0
+_GIVE_UP_AFTER = 20.0
+_CANCEL_EVERY = 0.05
+
+
+@dataclass(eq=False)
+class InFlight:
+    """SQL that has been sent. Its thread sets the rest when it ends."""
+
+    session: str
+    started: float = field(default_factory=monotonic)
+    seconds: float = 0
+    reply: Reply = field(default_factory=Reply)
+    crash: Exception | None = None
+
+
+_Inbox = SimpleQueue[tuple[InFlight, Callable[[], Reply]] | None]
+
+
+class Connections:
+    def __init__(self, engine: AnyEngine, stop: Event) -> None:
+        self.engine = engine
+        self.sessions: dict[str, Session] = {}
+        self.flights: dict[str, InFlight] = {}
+        self.known_edges: dict[Hashable, list[WaitEdge]] = {}
+        """What earlier plays on these sessions learnt about their waits."""
+        self.stop = stop
+        self._inboxes: dict[str, _Inbox] = {}
+        self._landed: SimpleQueue[InFlight] = SimpleQueue()
+
+    def send(self, name: str, work: Callable[[], Reply]) -> None:
+        if name not in self._inboxes:
+            self._inboxes[name] = SimpleQueue()
+            # A daemon, so that a server that has stopped answering cannot keep the process alive.
+            Thread(target=self._serve, args=(self._inboxes[name],), daemon=True).start()
+        flight = self.flights[name] = InFlight(name)
+        self._inboxes[name].put((flight, work))
+
+    def next_landed(self, timeout: float) -> InFlight | None:
+        if self.stop.is_set():
+            raise Stopped
+        flight = self._take(timeout)
+        if flight and flight.crash:
+            raise flight.crash
+        return flight
+
+    def has_landed(self) -> bool:
+        return not self._landed.empty()
+
+    def conditions(self, *, timeouts: bool = True) -> dict[str, Condition]:
+        """The state that each session is left in. This ends the waits, so it must come last."""
+        waiting = set(self.flights)
+        self._cancel_flights()
+        found = {
+            name: session.condition(timeouts=timeouts) for name, session in self.sessions.items()
+        }
+        return found | {
+            name: replace(found[name], transaction=TransactionState.WAITING) for name in waiting
+        }
+
+    def close(self) -> None:
+        """Cancels the waiters before it frees the holders, or they would go on and commit."""
+        try:
+            self._cancel_flights()
+        finally:
+            while self._inboxes:
+                self._inboxes.popitem()[1].put(None)
+            for name, session in self.sessions.items():
+                if name not in self.flights:
+                    self.engine.release(session)
+            self.sessions.clear()
+
+    def _cancel_flights(self) -> None:
+        started = monotonic()
+        # Again and again: a cancel that comes between two statements does nothing.
+        while self.flights:
+            waited = monotonic() - started
+            if waited > _GIVE_UP_AFTER:
+                raise ServerError("the server did not end a cancelled statement")
+            for name in self.flights:
+                self.engine.cancel(self.sessions[name], force=waited > _FORCE_CANCEL_AFTER)
+            while self.flights and self._take(_CANCEL_EVERY):
+                pass
+
+    def _take(self, timeout: float) -> InFlight | None:
+        try:
+            return self.flights.pop(self._landed.get(timeout=timeout).session)
+        except Empty:
+            return None
+
+    def _serve(self, inbox: _Inbox) -> None:
+        for flight, work in iter(inbox.get, None):
+            try:
+                flight.reply = work()
+            except Exception as error:
+                flight.crash = error
+            flight.seconds = monotonic() - flight.started
+            self._landed.put(flight)

@@ -1,0 +1,107 @@
+"""What happened in one play of a script, before any cause has been worked out."""
+
+from dataclasses import dataclass, field
+
+from lockprobe.engines.protocol import Reply, TableUse
+from lockprobe.model.locks import Lock
+from lockprobe.model.names import Isolation, Outcome
+from lockprobe.model.results import Condition, WaitEnd, WideRead
+from lockprobe.model.scenario import Pause
+from lockprobe.model.script import BoundStep, Cancel
+from lockprobe.model.values import Value
+
+Action = BoundStep | Pause | Cancel
+Order = list[Action]
+
+
+@dataclass(eq=False)
+class ObservedWait:
+    """One step's wait for one session."""
+
+    waiter: BoundStep
+    blocker: str
+    lock: Lock
+    history: Order
+    mark: int
+    """Playing `history[:mark]` brings this wait about."""
+    last_step: int = 0
+    settled: range = range(0)
+    """The lengths of the history at which all had come to rest, with this wait in place."""
+    prepared: bool = False
+    """The holder is a transaction that the blocker has prepared."""
+    rivals: frozenset[str] = frozenset()
+    """Other sessions that the server could not tell from the blocker."""
+    certain: bool = True
+    alone: bool = True
+    """At some moment it was the only session of the scenario that could be the blocker."""
+    blocker_step: int | None = None
+    taken_in: tuple[str, ...] = ()
+    wanted_in: tuple[str, ...] = ()
+    end: WaitEnd = WaitEnd.NEVER
+    released_by: int | None = None
+    end_step: int | None = None
+
+    @property
+    def lead_up(self) -> Order:
+        return self.history[: self.mark]
+
+    def repeats(self, other: "ObservedWait") -> bool:
+        """Whether the two are one wait, seen in different plays."""
+        same_pair = (self.waiter.number, self.blocker) == (other.waiter.number, other.blocker)
+        return same_pair and self.lock.same_as(other.lock)
+
+
+@dataclass(eq=False)
+class Execution:
+    """A step that was sent."""
+
+    step: BoundStep
+    sql: str
+    mark: int
+    """The length of the history once it had been sent."""
+    reply: Reply | None = None
+    """None until it ends."""
+    seconds: float = 0
+    landed_mark: int | None = None
+    in_transaction: bool = True
+    """Whether it left its session in a transaction."""
+    isolation: Isolation | None = None
+    gave_up: bool = False
+    """It stopped waiting without the lock, even if it went on to end with no error."""
+    waits: list[ObservedWait] = field(default_factory=list)
+    cycle: list[ObservedWait] = field(default_factory=list)
+    waited_on_by: list[ObservedWait] = field(default_factory=list)
+    """For a deadlock victim whose cycle the server did not describe: the waits that led to it."""
+    conflicting_step: int | None = None
+    wide_reads: list[WideRead] = field(default_factory=list)
+    tables: list[TableUse] | None = None
+    """What its transaction had locked by the time it ended, in a play that asks."""
+    unexplained: str | None = None
+    """It waited, and this is why nobody can be named."""
+
+    @property
+    def error_kind(self) -> Outcome | None:
+        return self.reply.error.kind if self.reply and self.reply.error else None
+
+    def was_flying_at(self, mark: int) -> bool:
+        return self.mark <= mark and (self.landed_mark is None or self.landed_mark >= mark)
+
+
+@dataclass
+class Trace:
+    history: Order = field(default_factory=list)
+    """The steps in the order of sending, with a pause wherever time ended a statement."""
+    executions: dict[int, Execution] = field(default_factory=dict)
+    saved: dict[str, list[Value]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    conditions: dict[str, Condition] = field(default_factory=dict)
+    timed_out: bool = False
+    """The guard over the whole cell ended it."""
+
+    def waits(self) -> list[ObservedWait]:
+        found = (
+            each
+            for execution in self.executions.values()
+            for each in (*execution.waits, *execution.cycle)
+        )
+        return list(dict.fromkeys(found))
