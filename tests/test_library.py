@@ -16,8 +16,6 @@ from tests.support import environment
 
 PAGE = DOCS / "python.md"
 MODULES = {module.name for module in pkgutil.iter_modules(lockprobe.__path__)}
-NAMESAKES = sorted(MODULES & set(api.__all__))
-"""Functions that have the name of a package."""
 
 
 def python(*arguments, cwd=None, **env):
@@ -41,26 +39,10 @@ print(sorted({name.split(".")[0] for name in new} - sys.stdlib_module_names), "l
     assert python("-c", code).stdout == "['lockprobe'] False\n"
 
 
-@pytest.mark.parametrize(
-    "first",
-    [
-        "pass",
-        "import lockprobe.jobs.check.judge",
-        "from lockprobe.jobs.check import judge",
-        "import lockprobe.cli.app",
-        "import lockprobe; lockprobe.check; import lockprobe.jobs.check.update",
-    ],
-)
-def test_a_job_s_name_is_its_function_whatever_was_imported_first(first):
-    assert "check" in NAMESAKES
-    code = f"""
-{first}
-import lockprobe
-from lockprobe import api, check
-print(check is api.check, [name for name in {NAMESAKES} if getattr(lockprobe, name) is not getattr(api, name)])
-"""
-    result = python("-c", code)
-    assert result.stdout == "True []\n", result.stderr
+def test_no_public_name_is_also_a_module():
+    """Importing the module would put it in the function's place."""
+    assert "jobs" in MODULES
+    assert MODULES.isdisjoint(api.__all__)
 
 
 def test_the_public_names_can_be_listed():

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from threading import Event
 
 from lockprobe.engines.inspection import rows_of
 from lockprobe.engines.protocol import AnyEngine
-from lockprobe.model.script import Script, Statement
+from lockprobe.model.script import Script
 from lockprobe.model.values import Row, Value
-from lockprobe.runner.setup import load, run_setup, setup_connections
+from lockprobe.runner.setup import run_setup
 from lockprobe.runner.stepping.connections import Connections
 from lockprobe.runner.stepping.play import Detail, Play
 from lockprobe.runner.stepping.scheduler import FixedOrder, Scheduler
@@ -57,30 +57,7 @@ class ScriptRunner:
                 return rows_of(session.execute, query)
 
     def repeat(self, times: int) -> Iterator[Trace]:
-        """Plays the script's own order, rewinding in between where that is as good as a setup."""
-        while times > 0:
-            first = self.play(self.script.order)
-            yield first
-            times -= 1
-            if times and _has_ended(first) and (rewind := self.engine.rewind_sql(self.script)):
-                for trace in self._rewinding(Statement(rewind, self.script.steps[0].where), times):
-                    yield replace(trace, notes=first.notes)
-                    times -= 1
-
-    def _rewinding(self, rewind: Statement, times: int) -> Iterator[Trace]:
-        with (
-            self._connections() as connections,
-            setup_connections(self.engine, self.stop) as backstage,
-        ):
-            for _ in range(times):
-                load(backstage, [rewind])
-                trace = Trace()
-                Play(connections, trace, Detail.NONE).run(FixedOrder(self.script.order))
-                trace.conditions = connections.conditions(timeouts=False)
-                yield trace
-                # A cancel may yet hit the session's next statement.
-                if not _has_ended(trace):
-                    return
+        return (self.play(self.script.order) for _ in range(times))
 
     @contextmanager
     def _connections(self) -> Iterator[Connections]:
@@ -88,7 +65,3 @@ class ScriptRunner:
             for name, settings in self.script.sessions.items():
                 connections.sessions[name] = self.engine.open_session(settings)
             yield connections
-
-
-def _has_ended(trace: Trace) -> bool:
-    return all(execution.reply for execution in trace.executions.values())
