@@ -5,6 +5,7 @@ LOCKPROBE_TEST_SEEDS chooses them: `1000` is the first thousand, and `500+20` is
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -12,9 +13,9 @@ from lockprobe.matrix.cells import Matrix
 from lockprobe.model.names import Isolation
 from lockprobe.scenario.load import loads
 from tests.differential import plain_runner, plain_servers
-from tests.differential.random_scenarios import SETUP, generate
+from tests.differential.random_scenarios import SETUP, Case, generate
 
-FIRST, _, COUNT = os.environ.get("LOCKPROBE_TEST_SEEDS", "12").rpartition("+")
+FIRST, _, COUNT = os.environ.get("LOCKPROBE_TEST_SEEDS", "24").rpartition("+")
 SEEDS = range(int(FIRST or 0), int(FIRST or 0) + int(COUNT))
 # Two statements that are woken at once race, and some races go one way nine times in ten.
 RERUNS = 40
@@ -39,6 +40,23 @@ def test_a_random_scenario_ends_as_in_the_second_runner(lab, second, seed, recor
     case = generate(seed, innodb=lab.engine.is_innodb)
     if not agree_at_once(lab, second, case, f"Seed {seed}"):
         record_property("raced", True)
+
+
+def test_a_wrong_answer_is_noticed(lab, second):
+    write = "UPDATE t SET v = 1 WHERE id = 10"
+    script = [("a", "BEGIN"), ("a", write), ("b", write), ("b", "SELECT 1"), ("a", "COMMIT")]
+    case = Case("read-committed", (*script, ("c", "SELECT 1")))
+    ours, theirs = run_lockprobe(lab, case), second(case)
+    assert (differences(ours, theirs), held_behind_ok(ours)) == ([], [])
+
+    def wrong(**changes):
+        return [replace(step, **changes) if step.number == 3 else step for step in ours]
+
+    assert held_behind_ok(wrong(outcome="ok")) == [3]
+    assert differences(wrong(outcome="ok"), theirs) == ["step 3: the outcome is ok, not blocked"]
+    assert differences(wrong(waits=[replace(ours[2].waits[0], blocker="c")]), theirs) == [
+        "step 3: the list of blockers is ['c'], not ['a']"
+    ]
 
 
 def agree_at_once(lab, second, case, title):
@@ -68,7 +86,7 @@ def run_lockprobe(lab, case):
 
 
 def held_behind_ok(steps):
-    """The ok steps whose session's next step was never sent, or was overtaken while it was free to go."""
+    """The ok steps after which the session's next step was overtaken, or was never sent."""
     found = []
     for step in steps:
         later = steps[step.number :]
