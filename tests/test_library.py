@@ -115,11 +115,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from lockprobe.model.names import EngineName
-from lockprobe.scenario.sql import words
+from lockprobe.sql.statement import split
 
 sys.setswitchinterval(1e-5)
 with ThreadPoolExecutor(12) as pool:
-    jobs = [pool.submit(words, f"SELECT {n}", engine) for n in (1, 2) for engine in EngineName]
+    jobs = [pool.submit(split, f"SELECT {n}", engine) for n in (1, 2) for engine in EngineName]
     for engine in ("postgres", "innodb"):
         for part in ("connection", "scratch", "engine"):
             jobs.append(pool.submit(import_module, f"lockprobe.engines.{engine}.{part}"))

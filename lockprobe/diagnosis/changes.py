@@ -8,7 +8,6 @@ from lockprobe.diagnosis.levels import level_of
 from lockprobe.diagnosis.steps import Explanation, Fact, explain_step
 from lockprobe.diagnosis.wording import (
     listing,
-    main_verb,
     plural,
     returned_rows,
     step_list,
@@ -18,11 +17,10 @@ from lockprobe.model.changes import Change, ChangeKind, Move, ScenarioMoves
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, ScenarioResult, StepResult
 from lockprobe.model.scenario import Step
-from lockprobe.scenario.sql import READS_AND_WRITES, keywords, split, verb
+from lockprobe.sql.statement import Statement, main_statement, split
 
 # These follow from an earlier step's outcome. If that changed, it is the change to report.
 _KNOCK_ON = (Outcome.NOT_RUN, Outcome.ABORTED)
-_BOUNDARIES = ("BEGIN", "START", "COMMIT", "ROLLBACK")
 _SNAPSHOT_LEVELS = (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
 
 
@@ -98,8 +96,9 @@ def _rows_differ(step: Step, before: Cell, after: Cell) -> bool:
     )
     # GET_LOCK and pg_advisory_lock are bound to differ, as are any two calls that read no table.
     is_same_sql = step.sql[before.server.engine].value == step.sql[after.server.engine].value
-    words = keywords(after.steps[step.number - 1].sql, after.server.engine)
-    is_call = words[:1] == ["SELECT"] and "FROM" not in words
+    is_call = Statement(after.steps[step.number - 1].sql, after.server.engine).starts(
+        "SELECT(?!.* FROM )"
+    )
     if old is None or new is None or (is_call and not is_same_sql):
         return False
     # RETURNING on one side only gives rows against a count.
@@ -139,9 +138,7 @@ def _view(cell: Cell, number: int) -> str:
     """Which data a step reads."""
     step, engine = cell.steps[number - 1], cell.server.engine
     level = level_of(cell, step)
-    is_plain = main_verb(step.sql, engine) == "SELECT" and {"FOR", "LOCK"}.isdisjoint(
-        keywords(step.sql, engine)
-    )
+    is_plain = main_statement(step.sql, engine).is_plain_read
     if engine.is_innodb and is_plain and level is Isolation.READ_UNCOMMITTED:
         return "even uncommitted rows"
     # InnoDB's writes and locking reads go past the snapshot, and at SERIALIZABLE every read locks.
@@ -158,7 +155,12 @@ def _view(cell: Cell, number: int) -> str:
 def _has_read_in_transaction(cell: Cell, step: StepResult) -> bool:
     engine = cell.server.engine
     own = (each.sql for each in cell.steps[: step.number - 1] if each.session == step.session)
-    verbs = [verb(piece.sql, engine) for sql in own for piece in split(sql, engine)]
-    since = list(takewhile(lambda each: each not in _BOUNDARIES, reversed(verbs)))
-    began = len(since) < len(verbs) and verbs[-len(since) - 1] in ("BEGIN", "START")
-    return began and not READS_AND_WRITES.isdisjoint(since)
+    sent = [statement for sql in own for statement in split(sql, engine)]
+    # The step itself may end one transaction before it reads.
+    sent += takewhile(lambda each: each.is_framing, split(step.sql, engine))
+    is_open = has_read = False
+    for statement in sent:
+        if statement.begins or statement.ends or statement.commits_first:
+            is_open, has_read = statement.begins or statement.chains, False
+        has_read |= is_open and statement.is_dml
+    return has_read

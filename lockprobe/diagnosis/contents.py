@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from lockprobe.model.names import EngineName, Outcome
 from lockprobe.model.results import StepResult
 from lockprobe.model.values import Value
-from lockprobe.scenario.sql import is_ordered
+from lockprobe.sql.statement import is_ordered
 
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) \d\d:\d\d:\d\d(?:\.\d+)?(?:[+-][\d:]+)?")
 

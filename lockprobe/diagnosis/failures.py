@@ -14,7 +14,7 @@ from lockprobe.model.results import (
     StepResult,
     TransactionState,
 )
-from lockprobe.scenario.sql import keywords
+from lockprobe.sql.statement import Statement
 
 
 class Retry(StrEnum):
@@ -48,7 +48,7 @@ def failure_facts(cell: Cell, step: StepResult, error: StepError) -> Iterator[tu
         return
     if error.budget:
         yield "budget", _budget(step, error)
-    if "CONCURRENTLY" in keywords(step.sql, cell.server.engine):
+    if Statement(step.sql, cell.server.engine).has("CONCURRENTLY"):
         yield "rolled back", "only its last stage: look for an invalid index before any retry"
     else:
         yield "rolled back", _rolled_back(error)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.model.names import Isolation
 from lockprobe.model.results import Cell, StepResult
-from lockprobe.scenario.sql import split
+from lockprobe.sql.statement import split
 
 
 def level_of(cell: Cell, step: StepResult) -> Isolation:
@@ -30,5 +29,4 @@ def level_facts(cell: Cell, steps: list[StepResult]) -> Iterator[tuple[str, str]
 
 
 def _does_work(cell: Cell, step: StepResult) -> bool:
-    engine = cell.server.engine
-    return not all(Phrase(piece.sql, engine).is_framing for piece in split(step.sql, engine))
+    return not all(each.is_framing for each in split(step.sql, cell.server.engine))

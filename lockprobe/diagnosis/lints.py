@@ -6,21 +6,14 @@ from difflib import get_close_matches
 from lockprobe.diagnosis.wording import listing, main_verb, step_name
 from lockprobe.model.names import EngineName, Outcome
 from lockprobe.model.results import StepResult
-from lockprobe.scenario.sql import split, verb
-
-_ENDINGS = ("COMMIT", "ROLLBACK")
-_BEGINNINGS = ("begin", "start", "autocommit", "call")
+from lockprobe.sql.statement import Statement, split
 
 
 def stray_commit_notes(steps: Sequence[StepResult], engine: EngineName) -> Iterator[str]:
-    begun = {
-        step.session for step in steps if any(word in step.sql.lower() for word in _BEGINNINGS)
-    }
+    begun = {step.session for step in steps if any(map(_may_begin, split(step.sql, engine)))}
     for step in steps:
-        pieces = () if step.session in begun else split(step.sql, engine)
-        if ending := next(
-            (word for piece in pieces if (word := verb(piece.sql, engine)) in _ENDINGS), None
-        ):
+        statements = () if step.session in begun else split(step.sql, engine)
+        if ending := next((each.verb for each in statements if each.ends and each.is_bare), None):
             meant = "".join(
                 f" Did you mean '{name}'?" for name in get_close_matches(step.session, begun, 1)
             )
@@ -28,6 +21,11 @@ def stray_commit_notes(steps: Sequence[StepResult], engine: EngineName) -> Itera
                 f"{step.session}'s {ending} (step {step.number}) ends no transaction: with no"
                 f" BEGIN, each statement commits at once and keeps no lock.{meant}"
             )
+
+
+def _may_begin(statement: Statement) -> bool:
+    sets_autocommit = statement.verb == "SET" and "autocommit" in statement.names
+    return statement.begins or statement.chains or statement.is_opaque or sets_autocommit
 
 
 def no_match_notes(steps: Sequence[StepResult], engine: EngineName) -> Iterator[str]:

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lockprobe.diagnosis.phrase import Phrase
-from lockprobe.diagnosis.wording import main_verb, plural
+from lockprobe.diagnosis.wording import plural
 from lockprobe.model.locks import AUTO_INC, Lock
 from lockprobe.model.names import EngineName, Isolation, LockKind
 from lockprobe.model.results import StepResult
-from lockprobe.scenario.sql import keywords
+from lockprobe.sql.statement import Statement, main_statement
 
 _KEY_CHECK = "the check of the foreign key"
 _WRITES = {"INSERT", "UPDATE", "DELETE", "REPLACE"}
@@ -24,12 +23,13 @@ class Taking:
     taken_in: tuple[str, ...] = ()
 
     @property
-    def words(self) -> list[str]:
-        return keywords(self.taker.sql, self.engine) if self.taker else []
+    def statement(self) -> Statement:
+        """All of the taker's SQL."""
+        return Statement(self.taker.sql if self.taker else "", self.engine)
 
     @property
     def verb(self) -> str:
-        return main_verb(self.taker.sql, self.engine) if self.taker else ""
+        return main_statement(self.statement.sql, self.engine).verb
 
     @property
     def rows_found(self) -> int | None:
@@ -38,7 +38,7 @@ class Taking:
     @property
     def limit(self) -> int | None:
         """The statement's LIMIT, if it has one only, with no offset."""
-        words = self.words
+        words = self.statement.keywords
         if words.count("LIMIT") != 1 or "OFFSET" in words or words.count("SELECT") > 1:
             return None
         number, following = (*words[words.index("LIMIT") + 1 :], "", "")[:2]
@@ -47,8 +47,7 @@ class Taking:
     @property
     def is_search(self) -> bool:
         """A search of the contended table itself, as against a check on a foreign or unique key."""
-        names = Phrase(self.taker.sql, self.engine).names if self.taker else frozenset()
-        named = (self.lock.table or "").lower() in names
+        named = (self.lock.table or "").lower() in self.statement.names
         return self.verb in ("SELECT", "UPDATE", "DELETE") and named
 
 
@@ -68,7 +67,7 @@ def _auto_inc(evidence: Taking) -> str | None:
 
 
 def _serializable_read(evidence: Taking) -> str | None:
-    is_plain = evidence.verb == "SELECT" and {"FOR", "LOCK"}.isdisjoint(evidence.words)
+    is_plain = evidence.verb == "SELECT" and not evidence.statement.locking_clauses
     on_rows = evidence.lock.kind in (LockKind.ROW, LockKind.GAP)
     if (
         is_plain
@@ -119,7 +118,11 @@ def _range(evidence: Taking) -> str | None:
     if evidence.is_search:
         return "a locking read keeps new rows out of its range by locking the gaps between entries"
     in_checks_only = all(each.startswith(_KEY_CHECK) for each in evidence.taken_in)
-    if evidence.verb in ("INSERT", "REPLACE") and "SELECT" not in evidence.words and in_checks_only:
+    if (
+        evidence.verb in ("INSERT", "REPLACE")
+        and not evidence.statement.has("SELECT")
+        and in_checks_only
+    ):
         return "checks on unique and foreign keys lock gaps, at any isolation level"
     return None
 

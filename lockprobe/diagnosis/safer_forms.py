@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.model.migration import SaferForm
+from lockprobe.sql.statement import Statement
 
 
 @dataclass(frozen=True)
@@ -169,12 +169,12 @@ INNODB = (
 )
 
 
-def for_work(phrase: Phrase, *, inherits: bool) -> tuple[SaferForm, ...]:
+def for_work(phrase: Statement, *, inherits: bool) -> tuple[SaferForm, ...]:
     """`inherits`: the workload waits for a lock that an earlier statement took."""
     rules = INNODB if phrase.engine.is_innodb else POSTGRES
     forms = tuple(rule.form for rule in rules if phrase.has(rule.sign))
     return (COMMIT_FIRST, *forms) if inherits else forms
 
 
-def for_queue(phrase: Phrase) -> tuple[SaferForm, ...]:
+def for_queue(phrase: Statement) -> tuple[SaferForm, ...]:
     return (INNODB_TIMEOUT if phrase.engine.is_innodb else POSTGRES_TIMEOUT,)

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from lockprobe.diagnosis.wording import listing, main_verb, step_name
+from lockprobe.diagnosis.wording import listing, step_name
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.results import StepResult
-from lockprobe.scenario.sql import keywords
-
-_LOCKING_CLAUSES = (" FOR UPDATE ", " FOR SHARE ", " LOCK IN SHARE MODE ")
+from lockprobe.sql.statement import split
 
 
 def full_scan_notes(steps: Sequence[StepResult], engine: EngineName) -> Iterator[str]:
@@ -22,9 +20,9 @@ def _effect(sql: str, level: Isolation | None, engine: EngineName) -> str | None
         # Below SERIALIZABLE, PostgreSQL locks only the rows that match, however it finds them.
         serializable = level is Isolation.SERIALIZABLE
         return "any concurrent write there conflicts with it" if serializable else None
-    text = f" {' '.join(keywords(sql, engine))} "
-    writes = main_verb(sql, engine) in ("UPDATE", "DELETE")
-    if not (writes or any(clause in text for clause in _LOCKING_CLAUSES)):
+    if not any(
+        each.verb in ("UPDATE", "DELETE") or each.locking_clauses for each in split(sql, engine)
+    ):
         return None
     if level in (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE):
         return "it locks every row and gap that it passes"

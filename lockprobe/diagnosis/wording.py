@@ -5,20 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import StepResult
 from lockprobe.model.values import Value, literal
-from lockprobe.scenario.sql import split, verb
-
-FRAMING = {"BEGIN", "START", "SET", "SAVEPOINT", "COMMIT", ""}
+from lockprobe.sql.statement import main_statement, split
 
 
 def main_verb(sql: str, engine: EngineName) -> str:
-    """`UPDATE` for `BEGIN; UPDATE ...`."""
-    verbs = [verb(piece.sql, engine) for piece in split(sql, engine)] or [""]
-    return next((each for each in verbs if each not in FRAMING), verbs[-1]) or "statement"
+    return main_statement(sql, engine).verb or "statement"
 
 
 def step_name(step: StepResult, engine: EngineName) -> str:
     # Which of several statements waited or failed is not recorded.
-    if len({verb(piece.sql, engine) for piece in split(step.sql, engine)} - FRAMING) > 1:
+    if len({each.verb for each in split(step.sql, engine) if not each.is_framing}) > 1:
         return f"{step.session}'s step {step.number}"
     return f"{step.session}'s {main_verb(step.sql, engine)} (step {step.number})"
 

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.engines.protocol import AnyEngine, Refused, Reply
 from lockprobe.model.errors import ServerError
 from lockprobe.model.results import Budget, StepError
 from lockprobe.model.tables import Table
 from lockprobe.model.values import Row
+from lockprobe.sql.statement import Statement
 
 Ask = Callable[[str], Reply]
 """Runs SQL to its end, on one session."""
@@ -93,25 +93,23 @@ class Inspector(Protocol):
         It keeps out of the way of the locks that the migration has `wanted` so far.
         """
 
-    def timeout(self, ask: Ask, phrase: Phrase) -> Budget | None:
+    def timeout(self, ask: Ask, phrase: Statement) -> Budget | None:
         """The limit that the migration has put on this statement's wait for a table."""
 
     def patient(self, ask: Ask, *, in_transaction: bool) -> AbstractContextManager[None]:
         """Lifts the migration's timeouts, so that its wait lasts to be seen."""
 
-    def footprint(self, ask: Ask, phrase: Phrase) -> StorageSnapshot:
+    def footprint(self, ask: Ask, phrase: Statement) -> StorageSnapshot:
         """Asked of the migration's own session, which sees what it has not committed."""
 
     def locks(self, ask: Ask, session: int) -> list[Held] | None:
         """The strongest that it has or wants on each table. None if only its waits show them."""
 
-    def commits_first(self, phrase: Phrase) -> bool: ...
-
-    def keeps_tables_locked(self, phrase: Phrase) -> bool:
+    def keeps_tables_locked(self, phrase: Statement) -> bool:
         """Whether its locks outlast the transaction."""
 
     def declare(
-        self, ask: Ask, phrase: Phrase, tables: Collection[Table], examiner: Examiner
+        self, ask: Ask, phrase: Statement, tables: Collection[Table], examiner: Examiner
     ) -> Declaration | None: ...
 
     def lasts(self, mode: str | None) -> bool:

@@ -10,7 +10,7 @@ from lockprobe.model.errors import ServerError
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import Isolation
 from lockprobe.model.results import Budget, Condition, Scan, Server, StepError
-from lockprobe.model.script import Fill, Guards, Script, SessionSettings, Statement
+from lockprobe.model.script import Fill, Guards, Script, SessionSettings, SetupStatement
 from lockprobe.model.values import Row, Value
 
 
@@ -105,7 +105,7 @@ class Session(Protocol):
     def execute(self, sql: str) -> Reply:
         """Returns when the SQL has ended. An SQL error is a reply, not an exception."""
 
-    def load(self, statement: Statement) -> Reply:
+    def load(self, statement: SetupStatement) -> Reply:
         """Sends one statement of the setup, byte for byte: a dump may hold binary values."""
 
     def literal(self, value: Value) -> str: ...

@@ -10,7 +10,7 @@ from itertools import groupby
 from lockprobe.model.incidents import Incident, Participant
 from lockprobe.model.locks import Keys, Lock
 from lockprobe.model.names import EngineName, LockKind
-from lockprobe.scenario.sql import Word, scan
+from lockprobe.sql.lexer import VERSIONED, Word, scan
 
 MASK = "?"
 _COMMENT = " /* ? */ "
@@ -49,15 +49,13 @@ def mask_sql(sql: str, engine: EngineName) -> str:
     """Strings, numbers and comments become `?`. The text may be cut off anywhere."""
     if len(sql) > _LONGEST:
         return f"{mask_sql(sql[:_LONGEST], engine)} ..."
-    # The tokenizer misplaces optimizer hints, so they are made plain comments.
-    sql = sql.replace("/*+", "/* ")
+    # Anything may stand in a comment, even in one that a server would run.
+    sql = VERSIONED.sub("/*", sql)
     words, readable = scan(sql, engine)
     is_garbled = not readable or any(word.text == "\\" for word in words)
     pieces, position = [], 0
     for word in words:
-        if word.start < position:
-            continue  # The tokenizer gives some literals as several words in one place.
-        text = sql[word.start : word.end]
+        text = word.spelling
         pieces.append(_between(sql[position : word.start]))
         position = word.end
         # Whether a backslash escapes a quote depends on a setting. If the server read it the other
@@ -66,7 +64,7 @@ def mask_sql(sql: str, engine: EngineName) -> str:
         if is_doubtful and re.search(r"\\['\"]", text):
             readable = False
             break
-        pieces.append(MASK if _is_value(word, sql, engine) else text)
+        pieces.append(MASK if _is_value(word, engine) else text)
     pieces.append(_between(sql[position:]) if readable else f" {MASK}")
     return "".join(pieces).strip()
 
@@ -111,8 +109,7 @@ def _between(text: str) -> str:
     return _COMMENT if text.strip() else text
 
 
-def _is_value(word: Word, sql: str, engine: EngineName) -> bool:
+def _is_value(word: Word, engine: EngineName) -> bool:
     if word.text == MASK:
-        return sql[word.start] != ("`" if engine.is_innodb else '"')
-    is_parameter = sql[word.start - 1 : word.start] == "$"
-    return sql[word.start].isdigit() and not is_parameter
+        return word.spelling[0] != engine.traits.syntax.name_quote
+    return word.text[0].isdigit()

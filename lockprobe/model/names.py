@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from lockprobe.model.errors import InputError, suggest
+from lockprobe.model.traits import TRAITS, Traits
 
 
 class EngineName(StrEnum):
@@ -11,8 +12,12 @@ class EngineName(StrEnum):
     MARIADB = "mariadb"
 
     @property
+    def traits(self) -> Traits:
+        return TRAITS[self]
+
+    @property
     def product(self) -> str:
-        return {"postgres": "PostgreSQL", "mysql": "MySQL", "mariadb": "MariaDB"}[self]
+        return self.traits.product
 
     @property
     def is_innodb(self) -> bool:

@@ -8,9 +8,7 @@ from lockprobe.model.scenario import Location, Pause
 
 
 @dataclass(frozen=True)
-class Statement:
-    """One statement of the setup."""
-
+class SetupStatement:
     sql: str
     where: Location
     data: str | None = None
@@ -29,7 +27,7 @@ class Omission:
 @dataclass(frozen=True)
 class SqlFile:
     name: str
-    statements: tuple[Statement, ...]
+    statements: tuple[SetupStatement, ...]
     omissions: tuple[Omission, ...]
 
 
@@ -91,7 +89,7 @@ class SessionSettings:
 
 @dataclass(frozen=True)
 class Script:
-    setup: tuple[Statement | SqlFile | Fill, ...]
+    setup: tuple[SetupStatement | SqlFile | Fill, ...]
     sessions: Mapping[str, SessionSettings]
     """Every session that has a step, in order of appearance."""
     order: tuple[BoundStep | Pause, ...]
@@ -104,22 +102,22 @@ class Script:
     def texts(self) -> Iterator[str]:
         """The SQL of the setup's statements and of the steps."""
         for item in self.setup:
-            if isinstance(item, Statement):
+            if isinstance(item, SetupStatement):
                 yield item.sql
             elif isinstance(item, SqlFile):
                 yield from (statement.sql for statement in item.statements)
         yield from (step.text for step in self.steps)
 
     def with_setup_sql(self, change: Callable[[str], str]) -> "Script":
-        def changed(statement: Statement) -> Statement:
+        def changed(statement: SetupStatement) -> SetupStatement:
             return replace(statement, sql=change(statement.sql))
 
-        setup: list[Statement | SqlFile | Fill] = []
+        setup: list[SetupStatement | SqlFile | Fill] = []
         for item in self.setup:
             if isinstance(item, SqlFile):
                 setup.append(replace(item, statements=tuple(map(changed, item.statements))))
             else:
-                setup.append(changed(item) if isinstance(item, Statement) else item)
+                setup.append(changed(item) if isinstance(item, SetupStatement) else item)
         return replace(self, setup=tuple(setup))
 
 

@@ -7,7 +7,7 @@ from threading import Event
 
 from lockprobe.engines.protocol import AnyEngine, Reply, Session
 from lockprobe.model.errors import InputError
-from lockprobe.model.script import Fill, SqlFile, Statement
+from lockprobe.model.script import Fill, SetupStatement, SqlFile
 from lockprobe.runner.stepping.connections import Connections
 from lockprobe.scenario.hints import mend_for
 
@@ -16,7 +16,7 @@ _CHECK_FOR_STOP_EVERY = 0.05
 
 
 def run_setup(
-    engine: AnyEngine, setup: Sequence[Statement | SqlFile | Fill], stop: Event
+    engine: AnyEngine, setup: Sequence[SetupStatement | SqlFile | Fill], stop: Event
 ) -> tuple[str, ...]:
     """Returns notes on what its files had left out, and the engine's notes on it."""
     engine.empty()
@@ -29,16 +29,16 @@ def run_setup(
 
 
 def _by_connection(
-    engine: AnyEngine, setup: Sequence[Statement | SqlFile | Fill]
-) -> Iterator[Sequence[Statement]]:
+    engine: AnyEngine, setup: Sequence[SetupStatement | SqlFile | Fill]
+) -> Iterator[Sequence[SetupStatement]]:
     """A file gets a connection of its own, so that its settings end with it."""
-    pending: list[Statement] = []
+    pending: list[SetupStatement] = []
     for item in setup:
         match item:
-            case Statement():
+            case SetupStatement():
                 pending.append(item)
             case Fill():
-                pending += (Statement(sql, item.where) for sql in engine.dialect.fill(item))
+                pending += (SetupStatement(sql, item.where) for sql in engine.dialect.fill(item))
             case SqlFile():
                 yield from filter(None, (pending, item.statements))
                 pending = []
@@ -53,7 +53,7 @@ def setup_connections(engine: AnyEngine, stop: Event) -> Iterator[Connections]:
         yield connections
 
 
-def load(connections: Connections, statements: Sequence[Statement]) -> None:
+def load(connections: Connections, statements: Sequence[SetupStatement]) -> None:
     """In flight like a step, since it has no time limit and Ctrl-C must be able to cancel it."""
     connections.send(
         _SETUP,
@@ -66,18 +66,18 @@ def load(connections: Connections, statements: Sequence[Statement]) -> None:
 
 
 def _execute(
-    engine: AnyEngine, session: Session, statements: Sequence[Statement], stop: Event
+    engine: AnyEngine, session: Session, statements: Sequence[SetupStatement], stop: Event
 ) -> Reply:
     for statement in statements:
         if stop.is_set():
             return Reply()
         _load(engine, session, statement)
     if session.in_transaction:
-        _load(engine, session, Statement("COMMIT", statements[-1].where))
+        _load(engine, session, SetupStatement("COMMIT", statements[-1].where))
     return Reply()
 
 
-def _load(engine: AnyEngine, session: Session, statement: Statement) -> None:
+def _load(engine: AnyEngine, session: Session, statement: SetupStatement) -> None:
     if error := session.load(statement).error:
         engine.ping()
         code = f" (error {error.code})" if error.code else ""

@@ -6,15 +6,15 @@ from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.errors import InputError, ServerError
 from lockprobe.model.names import Isolation, LockKind
 from lockprobe.model.scenario import Location
-from lockprobe.model.script import BoundStep, Script, SessionSettings, Statement
+from lockprobe.model.script import BoundStep, Script, SessionSettings, SetupStatement
 from lockprobe.runner.script_runner import ScriptRunner
 
 _WHERE = Location("lockprobe's own test of the server", 1)
 _SETTINGS = SessionSettings(Isolation.READ_COMMITTED, lock_timeout=10)
 _KNOWN_WAIT = Script(
     setup=(
-        Statement("CREATE TABLE known_wait (id INT PRIMARY KEY, n INT)", _WHERE),
-        Statement("INSERT INTO known_wait VALUES (1, 0)", _WHERE),
+        SetupStatement("CREATE TABLE known_wait (id INT PRIMARY KEY, n INT)", _WHERE),
+        SetupStatement("INSERT INTO known_wait VALUES (1, 0)", _WHERE),
     ),
     sessions={"holder": _SETTINGS, "waiter": _SETTINGS},
     order=(

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lockprobe.model.names import EngineName
-from lockprobe.scenario.splices import Splice, WordRun, statements
+from lockprobe.scenario.splices import Splice
+from lockprobe.sql.statement import split
+from lockprobe.sql.words import WordRun
 
 _SORTS = ("UNIQUE", "FULLTEXT", "SPATIAL")
 _NO_NAME = ("(", "ON", "USING", "NULLS")
@@ -25,21 +27,21 @@ def indexes(sql: str, engine: EngineName) -> Iterator[Index]:
     # Most of a dump is rows, which are not worth tokenizing.
     if sql.startswith("INSERT") or not re.search("(?i)index|key|unique", sql):
         return
-    for statement in statements(sql, engine):
-        if statement.has(0, "CREATE"):
+    for statement in split(sql, engine):
+        if statement.has_at(0, "CREATE"):
             at = statement.skip(1, "OR REPLACE", *_SORTS, "TEMPORARY", "TEMP", "UNLOGGED")
-            if statement.has(at, "INDEX"):
+            if statement.has_at(at, "INDEX"):
                 yield _created(statement, at + 1)
-            elif statement.has(at, "TABLE"):
+            elif statement.has_at(at, "TABLE"):
                 table = statement.unqualified(statement.skip(at + 1, "IF NOT EXISTS"))
                 yield from _listed(statement.name(table), statement.parenthesized(), "", engine)
-        elif statement.has(0, "ALTER TABLE"):
+        elif statement.has_at(0, "ALTER TABLE"):
             table = statement.unqualified(statement.skip(2, "IF EXISTS", "ONLY"))
             yield from _listed(statement.name(table), statement[table + 1 :], "ADD", engine)
 
 
 def _created(statement: WordRun, at: int) -> Index:
-    on = statement.skip(statement.find("ON") + 1, "ONLY")
+    on = statement.skip(statement.place_of("ON") + 1, "ONLY")
     table = statement.name(statement.unqualified(on))
     name = _name(statement, statement.skip(at, "CONCURRENTLY", "IF NOT EXISTS"), table)
     return Index(table, name, statement.start, None)
@@ -48,12 +50,12 @@ def _created(statement: WordRun, at: int) -> Index:
 def _listed(table: str, listing: WordRun, lead: str, engine: EngineName) -> Iterator[Index]:
     items = listing.separated()
     for place, item in enumerate(items):
-        if item.has(0, lead) and (name := _defined(item[item.skip(0, lead) :], table, engine)):
+        if item.has_at(0, lead) and (name := _defined(item[item.skip(0, lead) :], table, engine)):
             yield Index(table, name, item.start, _removal(items, place))
 
 
 def _defined(item: WordRun, table: str, engine: EngineName) -> str | None:
-    if item.has(0, "CONSTRAINT") and item.has(2, "UNIQUE"):
+    if item.has_at(0, "CONSTRAINT") and item.has_at(2, "UNIQUE"):
         return item.name(1)
     # On PostgreSQL, `key` and `index` are columns like any other.
     openers = (*_SORTS, "KEY", "INDEX") if engine.is_innodb else ("UNIQUE",)

@@ -16,12 +16,13 @@ from lockprobe.model.scenario import (
     Step,
     Text,
 )
-from lockprobe.model.script import BoundStep, Fill, Script, SessionSettings, SqlFile, Statement
-from lockprobe.scenario import sql, words
+from lockprobe.model.script import BoundStep, Fill, Script, SessionSettings, SetupStatement, SqlFile
+from lockprobe.scenario import words
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.nodes import locate
 from lockprobe.scenario.paths import sql_path
 from lockprobe.scenario.template import Filler, for_engine
+from lockprobe.sql import statement as sql
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ def prepare(
 ) -> Script:
     """`labels` names one value of every param."""
     filler = Filler(scenario, engine, labels)
-    setup: list[Statement | SqlFile | Fill] = []
+    setup: list[SetupStatement | SqlFile | Fill] = []
     for entry in scenario.setup:
         match entry:
             case SetupSql() if engine in entry.sql:
@@ -91,18 +92,18 @@ def _fill(fill: SetupFill, filler: Filler) -> Fill:
     return Fill(read(fill.table, words.table, filler), rows, columns, fill.table.where)
 
 
-def _statements(text: Text, filler: Filler) -> Iterator[Statement]:
+def _statements(text: Text, filler: Filler) -> Iterator[SetupStatement]:
     filled = filler.fill(text).rstrip()
     if filled.count(";") == 1:
-        # A lone, final semicolon is not worth importing the tokenizer for.
+        # A lone, final semicolon is not worth reading a long statement for.
         filled = filled.removesuffix(";")
     # Params shift what follows them, so a statement is traced back to the text as it was written.
     pieces = [
         (origin, len(piece)) for origin, piece in filler.pieces(text) if isinstance(piece, str)
     ]
     starts = [0, *accumulate(length for _, length in pieces)]
-    for statement in sql.split(filled, filler.engine):
-        index = bisect_right(starts, statement.start) - 1
+    for start, piece in sql.pieces(filled, filler.engine):
+        index = bisect_right(starts, start) - 1
         origin, _ = pieces[index]
-        offset = min(origin.start + statement.start - starts[index], origin.stop - 1)
-        yield Statement(statement.sql, locate(text, offset))
+        offset = min(origin.start + start - starts[index], origin.stop - 1)
+        yield SetupStatement(piece, locate(text, offset))

@@ -3,7 +3,6 @@
 import pytest
 
 from lockprobe import api
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.jobs.migration.batches import is_batch
 from lockprobe.jobs.migration.changes import read_changes
 from lockprobe.jobs.migration.files import find_migrations
@@ -11,6 +10,7 @@ from lockprobe.jobs.migration.workload import read_workload
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.tables import Table
+from lockprobe.sql.statement import Statement
 
 POSTGRES = EngineName.POSTGRES
 
@@ -130,7 +130,8 @@ def test_mistakes_in_a_workload(write, text, complaint):
 )
 def test_what_counts_as_a_batch(sql, expected):
     assert (
-        is_batch(Phrase(sql, POSTGRES), [Table("t", "t", "t", unique_keys=(("id",),))]) is expected
+        is_batch(Statement(sql, POSTGRES), [Table("t", "t", "t", unique_keys=(("id",),))])
+        is expected
     )
 
 

@@ -12,7 +12,8 @@ from lockprobe.scenario.load import from_data, load, loads
 from lockprobe.scenario.params import combinations, override
 from lockprobe.scenario.prepare import prepare
 from lockprobe.scenario.rewrite import AddSetup, Put, Reword
-from lockprobe.scenario.splices import Splice, statements
+from lockprobe.scenario.splices import Splice
+from lockprobe.sql.statement import split
 
 PIN = Put(("sessions", "a", "isolation"), "read-committed")
 STEPS = "steps:\n  - a: SELECT 1\n  - b: SELECT 2\n"
@@ -120,5 +121,5 @@ def test_the_diff_leads_to_the_text_that_is_run(text, tmp_path, monkeypatch):
     ],
 )
 def test_an_index_s_columns(sql, columns):
-    (statement,) = statements(sql, EngineName.MYSQL)
+    (statement,) = split(sql, EngineName.MYSQL)
     assert index_columns(statement, "t") == columns

@@ -7,12 +7,13 @@ from hypothesis import given, strategies as st
 from lockprobe import api
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName, Isolation
-from lockprobe.scenario import limits, sql
+from lockprobe.scenario import limits
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.files.cursor import Cursor
 from lockprobe.scenario.load import from_data, load
 from lockprobe.scenario.params import combinations
 from lockprobe.scenario.prepare import prepare
+from lockprobe.sql.statement import split
 
 POSTGRES, MYSQL, MARIADB = EngineName
 
@@ -252,5 +253,5 @@ def test_inserts_that_skip_the_tokenizer_split_as_it_would_split_them(engine, va
             value = value.replace("'", "''")
         text += f"INSERT INTO t VALUES ({prefix}'{value}');\n"
     found = [chunk.text for chunk in Cursor(text, "x.sql", engine)]
-    assert found == [piece.sql for piece in sql.split(text, engine)]
+    assert found == [piece.sql for piece in split(text, engine)]
     assert len(found) == len(values)

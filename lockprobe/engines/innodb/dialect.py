@@ -10,7 +10,8 @@ from lockprobe.engines.queries import query_file
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import Scan
 from lockprobe.model.script import Fill, Guards, Script
-from lockprobe.scenario.sql import keywords, words
+from lockprobe.sql.lexer import scan
+from lockprobe.sql.statement import Statement
 
 _PATIENCE = "@lockprobe_patience"
 _TIME_HINT = re.compile(r"\bMAX_EXECUTION_TIME\s*\(\s*\d+\s*\)", re.IGNORECASE)
@@ -83,7 +84,7 @@ class InnodbDialect:
 
     def read_plan(self, statement: str, reply: Reply) -> tuple[Scan, ...]:
         # `index` walks a whole index, unless a LIMIT stops it early.
-        whole = ("ALL",) if "LIMIT" in keywords(statement, self.engine) else ("ALL", "index")
+        whole = ("ALL",) if Statement(statement, self.engine).has("LIMIT") else ("ALL", "index")
         rows = [dict(zip(reply.columns, row, strict=True)) for row in reply.rows or ()]
         return tuple(
             Scan(
@@ -117,7 +118,7 @@ def _get_lock_timeouts(sql: str, engine: EngineName) -> Iterator[tuple[int, int]
     """Where the second argument of each GET_LOCK starts and ends, unless it is whole seconds."""
     calls: list[tuple[bool, int]] = []
     previous = ""
-    for word in words(sql, engine):
+    for word in scan(sql, engine)[0]:
         if word.text == "(":
             calls.append((previous == "GET_LOCK", 0))
         elif word.text == "," and calls:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.engines.innodb import online_ddl
 from lockprobe.engines.innodb.catalog import read_tables
 from lockprobe.engines.innodb.connection import Connection
@@ -23,13 +22,10 @@ from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import Budget, StepError
 from lockprobe.model.tables import Table
+from lockprobe.sql.statement import Statement
 
 _ONE_DAY = 86400
 """The shorter of the two servers' defaults for lock_wait_timeout."""
-_COMMITS_FIRST = (
-    r"(?!(CREATE|DROP) (OR REPLACE )?TEMPORARY )"
-    r"(ALTER|CREATE|DROP|RENAME|TRUNCATE|LOCK|FLUSH|ANALYZE|OPTIMIZE|REPAIR|CHECK) "
-)
 _ADMIT_READERS = {"SHARED_NO_WRITE", "SHARED_READ_ONLY"}
 _BAD_ROWS = {
     *("1048", "1062", "1138", "1264", "1265", "1292", "1366", "1406", "1451", "1452", "1526"),
@@ -82,7 +78,7 @@ class InnodbInspector:
                 # An error is a table that the migration has locked, or a view that it has broken.
                 ask(f"SELECT 1 FROM {table.sql} LIMIT 0{writes}")
 
-    def timeout(self, ask: Ask, phrase: Phrase) -> Budget | None:
+    def timeout(self, ask: Ask, phrase: Statement) -> Budget | None:
         # Not innodb_lock_wait_timeout, which is for rows, nor MySQL's limit on a SELECT.
         limits = self._limits(ask)
         for name in limits:
@@ -106,7 +102,7 @@ class InnodbInspector:
             if value == forever:
                 rows_of(ask, f"SET SESSION {name} = {limits[name]:.15g}")
 
-    def footprint(self, ask: Ask, phrase: Phrase) -> StorageSnapshot:
+    def footprint(self, ask: Ask, phrase: Statement) -> StorageSnapshot:
         walked = self._rows_walked(ask) if phrase.is_dml or phrase.is_opaque else 0
         if phrase.is_dml:
             return StorageSnapshot({}, walked)
@@ -115,14 +111,11 @@ class InnodbInspector:
     def locks(self, ask: Ask, session: int) -> None:
         return None
 
-    def commits_first(self, phrase: Phrase) -> bool:
-        return phrase.starts(_COMMITS_FIRST)
-
-    def keeps_tables_locked(self, phrase: Phrase) -> bool:
+    def keeps_tables_locked(self, phrase: Statement) -> bool:
         return phrase.starts("LOCK TABLES? ") or phrase.has("^FLUSH .*(READ LOCK|FOR EXPORT)")
 
     def declare(
-        self, ask: Ask, phrase: Phrase, tables: Collection[Table], examiner: Examiner
+        self, ask: Ask, phrase: Statement, tables: Collection[Table], examiner: Examiner
     ) -> Declaration | None:
         return online_ddl.declare(ask, phrase, tables, examiner)
 

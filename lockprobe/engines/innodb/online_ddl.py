@@ -6,14 +6,14 @@ which can be cancelled with nothing changed. Left to itself, the server picks th
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.engines.inspection import Ask, Declaration, Examiner, Held, rows_of
 from lockprobe.model.names import EngineName
 from lockprobe.model.tables import Table
-from lockprobe.scenario.sql import Word
+from lockprobe.sql.lexer import Word
+from lockprobe.sql.statement import Statement
 
 _ALGORITHMS = {
     EngineName.MYSQL: ("INSTANT", "INPLACE", "COPY"),
@@ -38,7 +38,7 @@ _SETTINGS = "'foreign_key_checks', 'sql_mode', 'old_alter_table', 'alter_algorit
 
 
 def declare(
-    ask: Ask, phrase: Phrase, tables: Collection[Table], examiner: Examiner
+    ask: Ask, phrase: Statement, tables: Collection[Table], examiner: Examiner
 ) -> Declaration | None:
     if phrase.starts("CREATE (OR REPLACE )?TABLE ") and phrase.has("SELECT"):
         return _copy_of_a_query(phrase, tables)
@@ -77,17 +77,17 @@ def declare(
     return Declaration(table.name, algorithm, level or "NONE", locks, stand_in, reads)
 
 
-def own_wait(phrase: Phrase) -> list[Word]:
+def own_wait(phrase: Statement) -> Sequence[Word]:
     """MariaDB's `NOWAIT` or `WAIT n`."""
     found = phrase.find(_OWN_WAIT) if phrase.engine is EngineName.MARIADB else []
     return found[-1:] if found and found[-1].text == "NOWAIT" else found[-2:]
 
 
 @dataclass(frozen=True)
-class _Statement:
+class _Ddl:
     """ALTER TABLE or CREATE INDEX, with no limit on its wait."""
 
-    phrase: Phrase
+    phrase: Statement
 
     def with_clause(self, clause: str, value: str) -> str:
         phrase, sql = self.phrase, self.phrase.sql
@@ -100,9 +100,9 @@ class _Statement:
         return f"{sql[: head[-1].end]} {clause}={value}{comma}{sql[head[-1].end :]}"
 
 
-def _target(phrase: Phrase, tables: Collection[Table]) -> tuple[Table, _Statement] | None:
+def _target(phrase: Statement, tables: Collection[Table]) -> tuple[Table, _Ddl] | None:
     head = phrase.find("|".join((_ALTER, _CREATE_INDEX, _DROP_INDEX, _OPTIMIZE)))
-    table = _named(phrase.spelling(head[-1]), tables) if head else None
+    table = _named(head[-1].unquoted, tables) if head else None
     if table is None:
         return None
     sql = phrase.sql
@@ -110,20 +110,20 @@ def _target(phrase: Phrase, tables: Collection[Table]) -> tuple[Table, _Statemen
         sql = f"ALTER TABLE {table.sql} FORCE"
     elif phrase.verb == "DROP":  # MariaDB's DROP INDEX takes neither clause.
         index = phrase.find(r"\S+ ON")[0]
-        sql = f"ALTER TABLE {table.sql} DROP INDEX {sql[index.start : index.end]}"
+        sql = f"ALTER TABLE {table.sql} DROP INDEX {index.spelling}"
     elif wait := own_wait(phrase):
         sql = sql[: wait[0].start] + sql[wait[-1].end :]
     if phrase.prefix:
         sql = _OWN_SETTING.sub(r"\g<1>86400", sql)
-    return table, _Statement(Phrase(sql, phrase.engine))
+    return table, _Ddl(Statement(sql, phrase.engine))
 
 
-def _own(phrase: Phrase, clause: str) -> str | None:
+def _own(phrase: Statement, clause: str) -> str | None:
     found = phrase.find(_CLAUSES[clause])
     return found[-1].text if found and found[-1].text != "DEFAULT" else None
 
 
-def _candidates(phrase: Phrase, settings: dict[str, str]) -> tuple[str, ...]:
+def _candidates(phrase: Statement, settings: dict[str, str]) -> tuple[str, ...]:
     copies = settings.get("old_alter_table") == "ON" or settings.get("alter_algorithm") == "COPY"
     own = _own(phrase, "ALGORITHM") or ("COPY" if copies else None)
     # To MariaDB, any algorithm but COPY means that one or a better one.
@@ -137,13 +137,13 @@ def _named(name: str, tables: Collection[Table]) -> Table | None:
     return next((table for table in alike if table.name == name), alike[0] if alike else None)
 
 
-def _new_parents(phrase: Phrase, tables: Collection[Table]) -> Iterator[Table]:
+def _new_parents(phrase: Statement, tables: Collection[Table]) -> Iterator[Table]:
     for word, following in zip(phrase.words, phrase.words[1:], strict=False):
-        if word.text == "REFERENCES" and (parent := _named(phrase.spelling(following), tables)):
+        if word.text == "REFERENCES" and (parent := _named(following.unquoted, tables)):
             yield parent
 
 
-def _copy_of_a_query(phrase: Phrase, tables: Collection[Table]) -> Declaration:
+def _copy_of_a_query(phrase: Statement, tables: Collection[Table]) -> Declaration:
     """Into a temporary table the same copy takes the same row locks, and does not commit."""
     keyword = phrase.find("TABLE")[0]
     temporary = f"{phrase.sql[: keyword.start]}TEMPORARY {phrase.sql[keyword.start :]}"

@@ -18,9 +18,9 @@ from lockprobe.engines.protocol import Reply, exhausted
 from lockprobe.engines.rows import ResultSet
 from lockprobe.model.names import EngineName, Outcome
 from lockprobe.model.results import Budget, Condition, Rollback, StepError, TransactionState
-from lockprobe.model.script import Statement
+from lockprobe.model.script import SetupStatement
 from lockprobe.model.values import Value
-from lockprobe.scenario.sql import keywords, split
+from lockprobe.sql.statement import Statement, pieces
 
 _ERROR_KINDS = {
     "1213": Outcome.DEADLOCK,
@@ -42,12 +42,6 @@ _STATEMENT_TIMEOUTS = {
     EngineName.MARIADB: ("max_statement_time", 1),
 }
 
-_COMMENTS = r"(?:\s|/\*.*?\*/|(?:--\s|#)[^\n]*\n)*+"
-_WRITE = re.compile(_COMMENTS + r"(?:INSERT|UPDATE|DELETE|REPLACE|WITH)\b", re.I | re.S)
-_COMMITS_FIRST = re.compile(
-    _COMMENTS + r"(?:ALTER|CREATE|DROP|RENAME|TRUNCATE|LOCK|FLUSH|ANALYZE|OPTIMIZE)\b", re.I | re.S
-)
-_LOCK_TABLES = re.compile(_COMMENTS + r"(?P<un>UN)?LOCK\s+TABLES?\b", re.I | re.S)
 _READS_A_TABLE = re.compile(r"\bFROM\b", re.I)
 # A false alarm from either of these only costs a query.
 _CHANGES_ROWS = re.compile(r"(?<!ON )\b(?:DELETE|UPDATE|REPLACE|CALL)\b", re.I)
@@ -99,10 +93,10 @@ class InnodbSession:
 
     def execute(self, sql: str) -> Reply:
         last, affected = Reply(), None
-        for piece in split(sql, self._engine):
+        for _, text in pieces(sql, self._engine):
             if self.cancelled:
                 break
-            reply = self._xa.send(self.id, piece.sql, self._execute_one)
+            reply = self._xa.send(self.id, text, self._execute_one)
             if reply.error:
                 return reply
             if reply.rows is not None:
@@ -111,7 +105,7 @@ class InnodbSession:
                 affected = reply.affected
         return replace(last, affected=affected)
 
-    def load(self, statement: Statement) -> Reply:
+    def load(self, statement: SetupStatement) -> Reply:
         return self._xa.send(self.id, statement.sql, self._execute_one)
 
     def literal(self, value: Value) -> str:
@@ -139,15 +133,16 @@ class InnodbSession:
         self.changes_rows |= bool(_CHANGES_ROWS.search(sql))
         self.upserts |= bool(_UPSERTS.search(sql))
         self.reaches_out |= bool(_REACHES_OUT.search(sql))
-        if locking := _LOCK_TABLES.match(sql):
-            self.locks_tables = not locking["un"]
-        was_open = self.in_transaction and not _COMMITS_FIRST.match(sql)
+        statement = Statement(sql, self._engine, most=50)
+        if statement.starts("(UN)?LOCK TABLES? "):
+            self.locks_tables = statement.verb == "LOCK"
+        was_open = self.in_transaction and not statement.commits_first
         self.isolation = self._levels.level
         self.running, started = True, monotonic()
         try:
             with self._driver.cursor(SSCursor) as cursor:
                 cursor.execute(sql)
-                reply = self._read(cursor, sql)
+                reply = self._read(cursor, statement)
         except pymysql.Error as error:
             return self._failed(*code_and_message(error), was_open=was_open, started=started)
         finally:
@@ -163,8 +158,8 @@ class InnodbSession:
                 return Reply(error=replace(cut_short, budget=budget))
         return reply
 
-    def _read(self, cursor: SSCursor, sql: str) -> Reply:
-        is_write = not cursor.description and _WRITE.match(sql)
+    def _read(self, cursor: SSCursor, statement: Statement) -> Reply:
+        is_write = not cursor.description and statement.is_dml and statement.verb != "SELECT"
         reply = Reply(affected=cursor.rowcount if is_write else None)
         while True:  # A CALL may give several result sets.
             if cursor.description:
@@ -197,7 +192,7 @@ class InnodbSession:
         # MariaDB has one code for NOWAIT and for both of the limits.
         if code == "3572" or (
             self._engine is EngineName.MARIADB
-            and "NOWAIT" in keywords(self.statement, self._engine)
+            and Statement(self.statement, self._engine).has("NOWAIT")
         ):
             return Reply(error=replace(error, budget=Budget("NOWAIT", 0)))
         limits = self._limits()

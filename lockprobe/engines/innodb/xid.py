@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from lockprobe.model.names import EngineName
-from lockprobe.scenario.sql import words
+from lockprobe.sql.lexer import scan
 
 _MAY_BE_XA = re.compile(r"\bxa\b", re.IGNORECASE)
 _OPTIONS = {"JOIN", "RESUME", "SUSPEND", "FOR", "MIGRATE", "ONE", "PHASE", ",", ";"}
@@ -27,10 +27,10 @@ class Xid:
 
 def read_xa(sql: str) -> tuple[str, Xid] | None:
     """None for other SQL, and for XA RECOVER, which names no transaction."""
-    tokens = words(sql, EngineName.MYSQL) if _MAY_BE_XA.search(sql) else ()
+    tokens = scan(sql, EngineName.MYSQL)[0] if _MAY_BE_XA.search(sql) else ()
     if len(tokens) < 3 or tokens[0].text != "XA":
         return None
-    parts = [sql[word.start : word.end] for word in tokens[2:] if word.text not in _OPTIONS]
+    parts = [word.spelling for word in tokens[2:] if word.text not in _OPTIONS]
     try:
         gtrid, bqual, number = (*parts, *("''", "1")[len(parts) - 1 :])
         format_id = int(number) if number.isdigit() else int.from_bytes(_value(number))

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.engines.inspection import Ask, Examiner, Held, Storage, StorageSnapshot, rows_of
 from lockprobe.engines.queries import query_file
 from lockprobe.logs.postgres.locks import MODES
 from lockprobe.model.errors import ServerError
 from lockprobe.model.results import Budget, StepError
 from lockprobe.model.tables import Column, ForeignKey, Table
+from lockprobe.sql.statement import Statement
 
 # Not 0, so that a statement that turns a timeout off can be told from one that leaves it alone.
 _FOREVER = 2**31 - 1
@@ -44,7 +44,7 @@ class PostgresInspector:
     def use(self, ask: Ask, tables: Collection[Table], wanted: Collection[Held]) -> None:
         rows_of(ask, query_file("postgres/use_tables"))
 
-    def timeout(self, ask: Ask, phrase: Phrase) -> Budget | None:
+    def timeout(self, ask: Ask, phrase: Statement) -> Budget | None:
         # The session starts with both at 0, so any other value is the migration's.
         if not (limits := _timeouts(ask)):
             return None
@@ -65,7 +65,7 @@ class PostgresInspector:
                 f" WHERE name = '{setting}' AND setting = '{_FOREVER}'"
             )
 
-    def footprint(self, ask: Ask, phrase: Phrase) -> StorageSnapshot:
+    def footprint(self, ask: Ask, phrase: Statement) -> StorageSnapshot:
         rows: Sequence[Any] = rows_of(ask, query_file("postgres/footprint"))
         return StorageSnapshot(
             {
@@ -90,14 +90,11 @@ class PostgresInspector:
             or (whole and _strength(held) > _strength(whole))
         ]
 
-    def commits_first(self, phrase: Phrase) -> bool:
-        return False
-
-    def keeps_tables_locked(self, phrase: Phrase) -> bool:
+    def keeps_tables_locked(self, phrase: Statement) -> bool:
         return False
 
     def declare(
-        self, ask: Ask, phrase: Phrase, tables: Collection[Table], examiner: Examiner
+        self, ask: Ask, phrase: Statement, tables: Collection[Table], examiner: Examiner
     ) -> None:
         return None
 

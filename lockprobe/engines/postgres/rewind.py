@@ -8,13 +8,12 @@ import re
 
 from lockprobe.engines.protocol import Dialect
 from lockprobe.model.names import EngineName
-from lockprobe.model.script import Fill, Script, Statement
-from lockprobe.scenario.sql import READS_AND_WRITES, keywords, split
+from lockprobe.model.script import Fill, Script, SetupStatement
+from lockprobe.sql.statement import Statement, split
 
 _LEAVES_A_MARK = re.compile(
     r"pg_|\blo_|set_config|setseed|lastval|currval|_to_xml|u&", re.IGNORECASE
 )
-_IN_A_TRANSACTION = {"BEGIN", "START", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE", "LOCK"}
 _DEFINITIONS = (["CREATE", "TABLE"], ["CREATE", "INDEX"], ["CREATE", "UNIQUE"])
 
 
@@ -26,9 +25,9 @@ def data_statements(script: Script, dialect: Dialect) -> list[str] | None:
     for item in script.setup:
         if isinstance(item, Fill) and _is_plain(f"SELECT {', '.join(item.columns.values())}"):
             statements += dialect.fill(item)
-        elif not isinstance(item, Statement) or _LEAVES_A_MARK.search(item.sql):
+        elif not isinstance(item, SetupStatement) or _LEAVES_A_MARK.search(item.sql):
             return None
-        elif (words := keywords(item.sql, EngineName.POSTGRES))[:1] == ["INSERT"]:
+        elif (words := Statement(item.sql, EngineName.POSTGRES).keywords)[:1] == ["INSERT"]:
             statements.append(item.sql)
         # An index that is built on rows, or a table made from a query, is not what TRUNCATE leaves.
         elif statements or words[:2] not in _DEFINITIONS or _has_query(words):
@@ -37,14 +36,10 @@ def data_statements(script: Script, dialect: Dialect) -> list[str] | None:
 
 
 def _is_plain(sql: str) -> bool:
-    statements = [
-        keywords(piece.sql, EngineName.POSTGRES) for piece in split(sql, EngineName.POSTGRES)
-    ]
     return not _LEAVES_A_MARK.search(sql) and all(
-        words
-        and words[0] in READS_AND_WRITES | _IN_A_TRANSACTION
-        and (words[0] not in ("SELECT", "WITH") or "INTO" not in words)
-        for words in statements
+        (each.is_dml or each.controls_transaction or each.verb == "LOCK")
+        and not (each.verb in ("SELECT", "WITH") and each.has("INTO"))
+        for each in split(sql, EngineName.POSTGRES)
     )
 
 

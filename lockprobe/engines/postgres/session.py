@@ -14,16 +14,15 @@ from psycopg.pq import TransactionStatus
 from psycopg.sql import quote
 from psycopg.types.string import TextLoader
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.engines.postgres.connection import connect, message_of
 from lockprobe.engines.postgres.exchange import NO_COPY_DATA, exchange
 from lockprobe.engines.protocol import Reply, exhausted
 from lockprobe.model.durations import parse_seconds
 from lockprobe.model.names import EngineName, Isolation, Outcome
 from lockprobe.model.results import Budget, Condition, Rollback, StepError, TransactionState
-from lockprobe.model.script import Statement
+from lockprobe.model.script import SetupStatement
 from lockprobe.model.values import Value
-from lockprobe.scenario.sql import split
+from lockprobe.sql.statement import split
 
 _ERROR_KINDS = {
     "40P01": Outcome.DEADLOCK,
@@ -43,9 +42,6 @@ _OPEN: dict[int, TransactionState] = {
     TransactionStatus.INERROR: TransactionState.FAILED,
 }
 _CAN_ANSWER = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
-_SAVEPOINT = re.compile(r"(?:^|;)\s*(savepoint|release)\b")
-_LEVEL = re.compile(r"read\s+(?:un)?committed|repeatable\s+read|serializable", re.IGNORECASE)
-_CHOOSES_LEVEL = r"(BEGIN|START|SET (LOCAL |SESSION )?TRANSACTION(_ISOLATION)?) "
 _STILL_WAITING = re.compile("still waiting|avoided deadlock")
 _SILENCES_NOTICES = re.compile("client_min_messages|deadlock_timeout|log_lock_waits|lc_messages")
 
@@ -101,9 +97,9 @@ class PostgresSession:
             # Read beforehand, since a timeout leaves the transaction unable to answer.
             limits = self._shown(_BUDGETS.values()) if self._sets_timeouts else self._first_limits
         was_open = self.in_transaction
-        self._savepoints = self._savepoints * was_open + _savepoints_added(lowered)
+        self._savepoints = self._savepoints * was_open + _savepoints_added(sql)
         self.gets_notices &= not _SILENCES_NOTICES.search(lowered)
-        self.isolation = ("isolation" in lowered and _chosen_level(sql)) or self._level
+        self.isolation = _chosen_level(sql) or self._level
         self.notices, self.last_error = [], None
         self.has_news.clear()
         done = exchange(self._driver, sql)
@@ -126,7 +122,7 @@ class PostgresSession:
             )
         )
 
-    def load(self, statement: Statement) -> Reply:
+    def load(self, statement: SetupStatement) -> Reply:
         sql = statement.sql.encode(errors="surrogateescape")
         try:
             if statement.data is None:
@@ -228,18 +224,14 @@ def _budget(kind: Outcome, error: psycopg.Error, limits: Mapping[str, str]) -> B
 
 
 def _savepoints_added(sql: str) -> int:
-    return sum(1 if word == "savepoint" else -1 for word in _SAVEPOINT.findall(sql))
+    verbs = [each.verb for each in split(sql, EngineName.POSTGRES)]
+    return verbs.count("SAVEPOINT") - verbs.count("RELEASE")
 
 
 def _chosen_level(sql: str) -> Isolation | None:
     """For a transaction that waits or ends within its step, when the server cannot be asked."""
-    for piece in reversed(split(sql, EngineName.POSTGRES)):
-        phrase = Phrase(piece.sql, EngineName.POSTGRES)
-        if phrase.starts(_CHOOSES_LEVEL) and (
-            found := _LEVEL.search(" ".join(map(phrase.spelling, phrase.words)))
-        ):
-            return Isolation.parse(found[0])
-    return None
+    levels = (each.level for each in reversed(split(sql, EngineName.POSTGRES)))
+    return next(filter(None, levels), None)
 
 
 @cache

@@ -7,10 +7,12 @@ from functools import partial
 from lockprobe.diagnosis.wording import step_list
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.scenario import Location, Scenario
-from lockprobe.model.script import BoundStep, Fill, Saved, Script, SqlFile, Statement
+from lockprobe.model.script import BoundStep, Fill, Saved, Script, SetupStatement, SqlFile
 from lockprobe.scenario.indexes import Index, indexes
-from lockprobe.scenario.locking import locking_clauses, table_nowait
-from lockprobe.scenario.splices import SAVED_VALUE, WordRun, spliced, statements
+from lockprobe.scenario.splices import SAVED_VALUE, spliced
+from lockprobe.sql.locking import table_nowait
+from lockprobe.sql.statement import Statement, split
+from lockprobe.sql.words import WordRun
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def _without_locking_words(script: Script, engine: EngineName) -> Iterator[Mutan
     alike: dict[Hashable, list[tuple[BoundStep, WordRun]]] = {}
     names: dict[Hashable, str] = {}
     for step in script.steps:
-        for statement in statements(step.with_stand_in(SAVED_VALUE), engine):
+        for statement in split(step.with_stand_in(SAVED_VALUE), engine):
             for place, (name, words) in enumerate(_droppable(statement)):
                 alike.setdefault((statement.shape, place), []).append((step, words))
                 names[statement.shape, place] = name
@@ -74,8 +76,8 @@ def _without_locking_words(script: Script, engine: EngineName) -> Iterator[Mutan
         )
 
 
-def _droppable(statement: WordRun) -> Iterator[tuple[str, WordRun]]:
-    for clause in locking_clauses(statement):
+def _droppable(statement: Statement) -> Iterator[tuple[str, WordRun]]:
+    for clause in statement.locking_clauses:
         if clause.policy.keyword(0) in ("SKIP", "NOWAIT"):
             yield " ".join(clause.policy.keywords), clause.policy
         # One name for both spellings, so that it holds on every engine.
@@ -104,11 +106,9 @@ def _cut_from_steps(script: Script, uses: Sequence[tuple[BoundStep, WordRun]]) -
 
 def _without_an_index(script: Script, engine: EngineName) -> Iterator[Mutant]:
     sent = (
-        each
-        for step in script.steps
-        for each in statements(step.with_stand_in(SAVED_VALUE), engine)
+        each for step in script.steps for each in split(step.with_stand_in(SAVED_VALUE), engine)
     )
-    named = {statement.name(at).lower() for statement in sent for at in range(len(statement))}
+    named = {name for statement in sent for name in statement.names}
     for item in script.setup:
         is_file = isinstance(item, SqlFile)
         for statement in _statements_of(item):
@@ -127,17 +127,17 @@ def _without_an_index(script: Script, engine: EngineName) -> Iterator[Mutant]:
                 )
 
 
-def _statements_of(item: Statement | SqlFile | Fill) -> Sequence[Statement]:
+def _statements_of(item: SetupStatement | SqlFile | Fill) -> Sequence[SetupStatement]:
     if isinstance(item, SqlFile):
         return item.statements
-    return [item] if isinstance(item, Statement) else []
+    return [item] if isinstance(item, SetupStatement) else []
 
 
-def _cut_from_setup(script: Script, statement: Statement, index: Index) -> Script:
+def _cut_from_setup(script: Script, statement: SetupStatement, index: Index) -> Script:
     rest = (
         [replace(statement, sql=spliced(statement.sql, [index.removal]))] if index.removal else []
     )
-    setup: list[Statement | SqlFile | Fill] = []
+    setup: list[SetupStatement | SqlFile | Fill] = []
     for item in script.setup:
         if isinstance(item, SqlFile):
             kept = (new for old in item.statements for new in (rest if old is statement else [old]))

@@ -8,7 +8,7 @@ from lockprobe.model.names import EngineName
 from lockprobe.model.results import StepResult
 from lockprobe.model.scenario import ExpectedRows
 from lockprobe.model.values import Value, literal
-from lockprobe.scenario.sql import is_ordered
+from lockprobe.sql.statement import is_ordered
 
 _TRUTH = {"true": 1, "t": 1, "false": 0, "f": 0}
 

@@ -9,7 +9,7 @@ from lockprobe.jobs.explain import patterns
 from lockprobe.model.incidents import Incident, IncidentKind, Participant, Pattern
 from lockprobe.model.locks import TRANSACTION_END, UNIQUE_KEY, Lock
 from lockprobe.model.names import EngineName, LockKind
-from lockprobe.scenario.sql import scan
+from lockprobe.sql.lexer import scan
 
 _WHOLE_TABLE = (LockKind.TABLE, LockKind.METADATA)
 _DDL = ("ALTER", "CREATE", "DROP", "TRUNCATE", "RENAME", "REINDEX", "CLUSTER", "VACUUM", "LOCK")

@@ -32,7 +32,7 @@ from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.standing import standing_cycles
 from lockprobe.runner.stepping.trace import Trace
 from lockprobe.scenario.prepare import prepare
-from lockprobe.scenario.sql import READS_AND_WRITES, split, verb
+from lockprobe.sql.statement import split
 
 # Shrinking is greedy, so different witnesses can end at different lengths.
 _WITNESSES = 3
@@ -177,8 +177,7 @@ def _unsplit_notes(script: Script, cell: Cell) -> Iterator[str]:
     several = [
         str(step.number)
         for step in script.steps
-        if sum(verb(piece.sql, engine) in READS_AND_WRITES for piece in split(step.text, engine))
-        > 1
+        if sum(each.is_dml for each in split(step.text, engine)) > 1
     ]
     if several:
         yield (

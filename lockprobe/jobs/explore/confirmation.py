@@ -8,7 +8,7 @@ from lockprobe.jobs.explore.footprints import Footprint
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.play import Detail
-from lockprobe.scenario.sql import READS_AND_WRITES, split, verb
+from lockprobe.sql.statement import split
 
 
 def confirmed(
@@ -20,9 +20,9 @@ def confirmed(
     order: list[BoundStep] = []
     asked: dict[int, BoundStep] = {}
     for step in footprints:
-        for piece in split(step.with_stand_in("NULL"), engine):
-            if verb(piece.sql, engine) in READS_AND_WRITES:
-                question = f"BEGIN; {dialect.explain(piece.sql)}"
+        for statement in split(step.with_stand_in("NULL"), engine):
+            if statement.is_dml:
+                question = f"BEGIN; {dialect.explain(statement.sql)}"
                 order += (
                     BoundStep(next(numbers), step.session, (sql,), step.where)
                     for sql in (question, "ROLLBACK")

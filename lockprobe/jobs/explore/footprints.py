@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
 from lockprobe.model.names import EngineName
 from lockprobe.model.script import BoundStep
 from lockprobe.model.values import Row
-from lockprobe.scenario.sql import READS_AND_WRITES, scan, split
+from lockprobe.sql.lexer import VERSIONED
+from lockprobe.sql.statement import Statement, split
 
-_CONTROL = {"BEGIN", "START", "COMMIT", "ROLLBACK", "END", "ABORT", "SAVEPOINT", "RELEASE", "SET"}
-_BEYOND_CONTROL = {"(", "GLOBAL", "PERSIST", "STATEMENT", "ATOMIC", "PREPARED", "@@", "SEARCH_PATH"}
+_BEYOND_CONTROL = r"\(|GLOBAL|PERSIST|PREPARED|@@|SEARCH_PATH"
 _WRITING = {"INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "FOR", "LOCK"}
 _SERVER_STATE = re.compile(r"PG_\w+|INFORMATION_SCHEMA|PERFORMANCE_SCHEMA|MYSQL|SYS|@@.*")
 # What may stand before a parenthesis without calling anything that another session could notice.
@@ -32,9 +31,10 @@ class Footprint:
     reads: frozenset[str] = frozenset()
     writes: frozenset[str] = frozenset()
     """Locked rows count as written."""
-    control: tuple[str, ...] = ()
-    """Its statements that begin, end or set up a transaction, in upper case."""
-    queries: bool = False
+    controls: bool = False
+    """It begins, ends or sets up a transaction."""
+    only_begins: bool = False
+    only_ends: bool = False
 
     def meets(self, other: "Footprint") -> bool:
         return bool(self.writes & (other.reads | other.writes) or self.reads & other.writes)
@@ -54,62 +54,61 @@ class Schema:
                 self._opaque |= names
 
     def named_in(self, step: BoundStep, engine: EngineName) -> set[str]:
-        return self._tied.keys() & set(_words(step.with_stand_in("NULL"), engine))
+        return self._tied.keys() & set(_words(Statement(step.with_stand_in("NULL"), engine)))
 
     def footprint(self, step: BoundStep, engine: EngineName) -> Footprint | None:
         """None if it could reach anything: DDL, a function, a trigger, a view."""
         sql = step.with_stand_in("NULL")
-        # MySQL runs what stands in a versioned comment.
-        if "/*!" in sql or "/*M!" in sql:
+        # Whether a versioned comment is run depends on the server.
+        if VERSIONED.search(sql):
             return None
         reads: set[str] = set()
         writes: set[str] = set()
-        control = []
-        pieces = split(sql, engine)
-        for piece in pieces:
-            words = _words(piece.sql, engine)
-            if words and words[0] in _CONTROL and _BEYOND_CONTROL.isdisjoint(words):
-                control.append(" ".join(words))
-                continue
+        statements = split(sql, engine)
+        queries = [each for each in statements if not _is_control(each)]
+        for statement in queries:
+            words = _words(statement)
             named = self._tied.keys() & set(words)
             is_write = not _WRITING.isdisjoint(words)
             # A write checks, locks or changes the rows that foreign keys tie to it.
             reached = named.union(*(self._tied[name] for name in named if is_write))
-            if reached & self._opaque or not self._is_plain(words, named):
+            if reached & self._opaque or not _is_plain(statement, named):
                 return None
             (writes if is_write else reads).update(reached)
+        is_bare = len(statements) == 1 and statements[0].is_bare
         return Footprint(
-            frozenset(reads), frozenset(writes), tuple(control), len(control) < len(pieces)
+            frozenset(reads),
+            frozenset(writes),
+            controls=len(queries) < len(statements),
+            only_begins=is_bare and statements[0].begins,
+            only_ends=is_bare and statements[0].ends,
         )
 
-    def _is_plain(self, words: list[str], tables: set[str]) -> bool:
-        if (
-            not words
-            or words[0] not in READS_AND_WRITES
-            or (words[0] in ("SELECT", "WITH") and "INTO" in words)
-        ):
-            return False
-        if any(_SERVER_STATE.fullmatch(word) for word in words if word not in tables):
-            return False
-        # A table's name before a parenthesis starts a list of its columns.
-        called = {
-            word
-            for word, following in pairwise(words)
-            if following == "(" and word.replace("_", "").isalnum()
-        }
-        return called <= _HARMLESS | tables
+
+def _is_control(statement: Statement) -> bool:
+    is_control = statement.controls_transaction or statement.verb == "SET"
+    return is_control and not (statement.prefix or statement.has(_BEYOND_CONTROL))
 
 
-@lru_cache(maxsize=1024)
-def _words(sql: str, engine: EngineName) -> list[str]:
-    """With the quotes taken off names. MySQL's strings may pass for names, which does no harm."""
-    found, readable = scan(sql, engine)
+def _is_plain(statement: Statement, tables: set[str]) -> bool:
+    words = _words(statement)
+    if not (statement.is_readable and statement.is_dml) or statement.prefix:
+        return False
+    if statement.verb in ("SELECT", "WITH") and statement.has("INTO"):
+        return False
+    if any(_SERVER_STATE.fullmatch(word) for word in words if word not in tables):
+        return False
+    # A table's name before a parenthesis starts a list of its columns.
+    called = {
+        word
+        for word, following in pairwise(words)
+        if following == "(" and word.replace("_", "").isalnum()
+    }
+    return called <= _HARMLESS | tables
 
-    def unquoted(text: str) -> str:
-        return text[1:-1].replace(text[0] * 2, text[0]).upper() if text[0] in '"`' else "?"
 
-    return (
-        [unquoted(sql[word.start : word.end]) if word.text == "?" else word.text for word in found]
-        if readable
-        else []
-    )
+def _words(statement: Statement) -> list[str]:
+    """With the quotes taken off names. A string may pass for a name, which does no harm."""
+    return [
+        word.unquoted.upper() if word.spelling[0] in '"`' else word.text for word in statement.words
+    ]

@@ -15,9 +15,6 @@ from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.script import BoundStep, Script
 from lockprobe.runner.stepping.trace import ObservedWait, Trace
 
-_BEGINS = ("BEGIN", "START TRANSACTION")
-_ENDS = ("COMMIT", "ROLLBACK")
-
 
 class Reach(Enum):
     NOTHING = auto()
@@ -47,7 +44,7 @@ class Independence:
         saves = Counter(step.save for step in script.steps if step.save)
         # A name that is saved twice holds whichever came last.
         self._is_bounded = len(footprints) == len(script.steps) and max([0, *saves.values()]) < 2
-        self._controls = {step.number for step, each in footprints.items() if each.control}
+        self._controls = {step.number for step, each in footprints.items() if each.controls}
         self._reach = self._reaches()
 
     def is_invisible(self, step: BoundStep) -> bool:
@@ -98,7 +95,7 @@ class Independence:
             own = [step for step in steps if step.session == session]
             if self._is_bounded and not is_serializable:
                 reaches |= self._classify(own)
-            elif (first := self._footprints.get(own[0])) and _only(first, _BEGINS):
+            elif (first := self._footprints.get(own[0])) and first.only_begins:
                 reaches[own[0].number] = Reach.NOTHING
         return reaches | dict.fromkeys(self._failing, Reach.ANYTHING)
 
@@ -111,9 +108,9 @@ class Independence:
         for step in own:
             footprint = footprints[step]
             has_locks |= step in contended and bool(footprint.writes)
-            if is_outside and _only(footprint, _BEGINS):
+            if is_outside and footprint.only_begins:
                 reach = Reach.NOTHING
-            elif (has_locks and footprint.control) or (step in contended and footprint.writes):
+            elif (has_locks and footprint.controls) or (step in contended and footprint.writes):
                 reach = Reach.ANYTHING
             elif step in contended:
                 reach = Reach.READ
@@ -122,10 +119,4 @@ class Independence:
             else:
                 reach = Reach.NOTHING
             yield step.number, reach
-            is_outside = _only(footprint, _ENDS)
-
-
-def _only(footprint: Footprint, statements: Collection[str]) -> bool:
-    return (
-        not footprint.queries and len(footprint.control) == 1 and footprint.control[0] in statements
-    )
+            is_outside = footprint.only_ends

@@ -10,13 +10,13 @@ from math import inf
 import sqlglot
 from sqlglot import exp
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.model.tables import Table
+from lockprobe.sql.statement import Statement
 
 LARGEST_BATCH = 10_000
 
 
-def is_batch(phrase: Phrase, tables: Collection[Table], *, trust_limit: bool = True) -> bool:
+def is_batch(phrase: Statement, tables: Collection[Table], *, trust_limit: bool = True) -> bool:
     """Whether it writes a bounded number of rows, however large its tables are."""
     if phrase.is_plain_insert:
         return True
@@ -36,7 +36,7 @@ def is_batch(phrase: Phrase, tables: Collection[Table], *, trust_limit: bool = T
     return min([limit, *_key_bounds(tree, tables)]) <= LARGEST_BATCH
 
 
-def _is_plain(phrase: Phrase) -> bool:
+def _is_plain(phrase: Statement) -> bool:
     """sqlglot logs a warning for what it can only take as a command."""
     return phrase.is_dml and phrase.verb != "REPLACE" and not phrase.prefix
 

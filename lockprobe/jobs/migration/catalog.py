@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.model.tables import Table
+from lockprobe.sql.statement import Statement
 
 # Only the migration tool itself reads these.
 _BOOKKEEPING = {
@@ -36,7 +36,7 @@ class Catalog:
     def has_live_identity(self, identity: int | str) -> bool:
         return any(table.identity == identity for table in self.live)
 
-    def named_in(self, phrase: Phrase) -> list[str]:
+    def named_in(self, phrase: Statement) -> list[str]:
         return [table.name for table in self.live if table.bare_name.lower() in phrase.names]
 
     def only_live(self, names: Iterable[str | None]) -> list[Table]:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.jobs.migration.comments import Acceptance, Comment, read_acceptance, read_comments
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
-from lockprobe.model.script import SqlFile, Statement
+from lockprobe.model.script import SetupStatement, SqlFile
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.files.contents import read_contents
+from lockprobe.sql.statement import Statement
 
 _BEYOND_THE_DATABASE = (
     r"(CREATE|ALTER|DROP|RENAME) (OR REPLACE )?"
@@ -34,8 +34,8 @@ _NEW_OWNER = re.compile(r"\s*ALTER\s+(TABLE|VIEW|MATERIALIZED\s+VIEW)\s[^;]*?\sO
 
 @dataclass(frozen=True)
 class MigrationStatement:
-    statement: Statement
-    phrase: Phrase
+    statement: SetupStatement
+    phrase: Statement
     acceptance: Acceptance
     is_code: bool = False
     """It stands for a step that the migration tool runs in its own language."""
@@ -57,15 +57,17 @@ def read_changes(path: Path, engine: EngineName) -> ChangeFile:
     file, text = read_sql_file(path, engine), read_contents(path, engine)
     require_unicode(file.statements)
     comments = list(read_comments(text, file.name, file.statements, engine))
-    code = [Statement(f"-- {each.text}", each.where) for each in comments if _is_code(each)]
+    code = [SetupStatement(f"-- {each.text}", each.where) for each in comments if _is_code(each)]
     owners = list(_changes_of_owner(file, text))
     statements = sorted([*file.statements, *owners, *code], key=lambda each: each.where.line)
     # What was left out still has its comments, which must not pass to the next statement.
     omitted = [each for each in file.omissions if each.where not in {s.where for s in statements}]
-    stubs = [Statement("", each.where) for each in omitted]
+    stubs = [SetupStatement("", each.where) for each in omitted]
     accepted = _acceptances(comments, sorted([*statements, *stubs], key=lambda s: s.where.line))
     changes = tuple(
-        MigrationStatement(each, Phrase(each.sql, engine), accepted[id(each)], is_code=each in code)
+        MigrationStatement(
+            each, Statement(each.sql, engine), accepted[id(each)], is_code=each in code
+        )
         for each in statements
         if _goes_up(each, comments)
     )
@@ -76,7 +78,7 @@ def read_changes(path: Path, engine: EngineName) -> ChangeFile:
     return ChangeFile(file.name, changes, tuple(notes), may_be_wrapped)
 
 
-def require_unicode(statements: Sequence[Statement]) -> None:
+def require_unicode(statements: Sequence[SetupStatement]) -> None:
     for each in statements:
         if re.search("[\0\ud800-\udfff]", each.sql):
             raise InputError(
@@ -88,17 +90,17 @@ def _is_code(comment: Comment) -> bool:
     return bool(_RUN_PYTHON.match(comment.text))
 
 
-def _changes_of_owner(file: SqlFile, text: str) -> Iterator[Statement]:
+def _changes_of_owner(file: SqlFile, text: str) -> Iterator[SetupStatement]:
     """The role is not there, but a change to the present owner takes the same lock."""
     kept = {each.where for each in file.statements}
     for omission in file.omissions:
         rest = text.split("\n", omission.where.line - 1)[-1]
         if omission.where not in kept and (found := _NEW_OWNER.match(rest)):
-            yield Statement(f"{found[0].lstrip()}CURRENT_USER", omission.where)
+            yield SetupStatement(f"{found[0].lstrip()}CURRENT_USER", omission.where)
 
 
 def _acceptances(
-    comments: Sequence[Comment], statements: Sequence[Statement]
+    comments: Sequence[Comment], statements: Sequence[SetupStatement]
 ) -> defaultdict[int, Acceptance]:
     accepted: defaultdict[int, Acceptance] = defaultdict(Acceptance)
     for comment in comments:
@@ -112,7 +114,7 @@ def _acceptances(
     return accepted
 
 
-def _goes_up(statement: Statement, comments: Sequence[Comment]) -> bool:
+def _goes_up(statement: SetupStatement, comments: Sequence[Comment]) -> bool:
     directions = [
         found[1].lower()
         for comment in comments

@@ -9,8 +9,8 @@ from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.migration import Concern
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
-from lockprobe.model.script import Statement
-from lockprobe.scenario.sql import scan
+from lockprobe.model.script import SetupStatement
+from lockprobe.sql.lexer import scan
 
 _COMMENT = re.compile(r"(?:--|#)(?P<line>[^\n]*)|/\*(?P<block>.*?)\*/", re.S)
 _ADDRESSED = re.compile(r"(?P<tool>lock[-_ ]?\w+)\s*(?::|(?=\saccept))\s*(?P<rest>.*)", re.I | re.S)
@@ -27,7 +27,7 @@ class Comment:
     trails: bool
     """There is SQL before it on its line."""
 
-    def subject(self, statements: Sequence[Statement]) -> Statement | None:
+    def subject(self, statements: Sequence[SetupStatement]) -> SetupStatement | None:
         """The statement that it stands in, or after on the same line, or else before."""
         earlier = [each for each in statements if each.where.line <= self.where.line]
         if earlier and (self.trails or self.where.line <= last_line(earlier[-1])):
@@ -45,12 +45,12 @@ class Acceptance:
         return Acceptance(self.concerns | other.concerns, reason or None)
 
 
-def last_line(statement: Statement) -> int:
+def last_line(statement: SetupStatement) -> int:
     return statement.where.line + statement.sql.count("\n")
 
 
 def read_comments(
-    text: str, file: str, statements: Sequence[Statement], engine: EngineName
+    text: str, file: str, statements: Sequence[SetupStatement], engine: EngineName
 ) -> Iterator[Comment]:
     """Only real ones: the same text in a string or a routine's body is none."""
     lines = text.split("\n")

@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.jobs.migration.probes import Prober, Probing
 from lockprobe.jobs.migration.rows import Contents
 from lockprobe.jobs.migration.statement_run import Observation
 from lockprobe.jobs.migration.work import Work
 from lockprobe.model.tables import Table
+from lockprobe.sql.statement import Statement
 
 ADD_ROWS = "Put rows like the real ones in a file of INSERTs, and pass it as a second --schema."
 
 
 @dataclass(frozen=True)
 class Gaps:
-    phrase: Phrase
+    phrase: Statement
     seen: Observation
     work: Work
     contents: Contents

@@ -143,7 +143,7 @@ class _Rehearsal:
     def _sought_nulls(self) -> set[str]:
         phrases = [change.phrase for change in self._changes if change.phrase.locks_rows]
         return {
-            phrase.spelling(word).lower()
+            word.unquoted.lower()
             for phrase in phrases
             for at, word in enumerate(phrase.words)
             if [each.text for each in phrase.words[at + 1 : at + 3]] == ["IS", "NULL"]

@@ -63,7 +63,7 @@ class StatementRun:
         )
 
     def run(self) -> Observation:
-        commits = self._inspector.commits_first(self._phrase)
+        commits = self._phrase.commits_first
         # Held open, LOCK TABLE would not give the error that it does outside a transaction.
         wrap = not (commits or self._session.in_transaction or self._phrase.verb == "LOCK")
         seen = self._observe(wrap=wrap)
@@ -82,7 +82,7 @@ class StatementRun:
             self._try_declared_locks(seen)
         if wrap:
             ask(inspector.hold_open)
-        seen.held_open = self._session.in_transaction and not inspector.commits_first(phrase)
+        seen.held_open = self._session.in_transaction and not phrase.commits_first
         seen.before = inspector.footprint(ask, phrase)
         with inspector.patient(ask, in_transaction=seen.held_open):
             self._execute(seen)

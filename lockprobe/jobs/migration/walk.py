@@ -82,8 +82,8 @@ class Walk:
             self.results.append(replace(result, ran=False, skipped=True, reason=reason))
             return
         session = self._bench.seat(MIGRATION)
-        begins = phrase.starts("(BEGIN(?! NOT)|START TRANSACTION) ") and phrase.engine.is_innodb
-        if begins or self._inspector.commits_first(phrase):
+        begins = phrase.begins and phrase.engine.traits.ddl_commits
+        if begins or phrase.commits_first:
             rows_of(self._ask, "COMMIT")
             self._has_table_locks &= not begins
             self._release(f"the implicit commit at {where}")
@@ -97,9 +97,9 @@ class Walk:
             self._has_table_locks |= self._inspector.keeps_tables_locked(phrase)
         if self.results[-1].error:
             self._bench.engine.ping()
-        elif phrase.is_framing and (phrase.ends_transaction or not session.in_transaction):
+        elif phrase.is_framing and (phrase.ends or not session.in_transaction):
             self._release(f"{phrase.verb} at {where}")
-        elif not session.in_transaction or self._inspector.commits_first(phrase):
+        elif not session.in_transaction or phrase.commits_first:
             self._release(_ITS_END)
 
     def _try(self, change: MigrationStatement) -> StatementResult:

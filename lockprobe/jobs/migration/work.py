@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.engines.inspection import Storage
 from lockprobe.jobs.migration.batches import is_batch
 from lockprobe.jobs.migration.catalog import Catalog
 from lockprobe.jobs.migration.statement_run import Observation
 from lockprobe.model.migration import Evidence
+from lockprobe.sql.statement import Statement
 
 # Finding a few rows may take this many more reads without being a search.
 _SLACK = 10
@@ -26,7 +26,9 @@ class Work:
     """It read through rows, and the server does not say whose."""
 
 
-def measure(phrase: Phrase, seen: Observation, catalog: Catalog, copies: Collection[str]) -> Work:
+def measure(
+    phrase: Statement, seen: Observation, catalog: Catalog, copies: Collection[str]
+) -> Work:
     """`copies` are the names in statements that copied rows: a new table may be as large."""
     walked = seen.after.rows_walked - seen.before.rows_walked
     # LIMIT bounds the rows that match, not those that InnoDB reads and locks to find them.

@@ -5,19 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.jobs.migration.changes import require_unicode
 from lockprobe.jobs.migration.comments import read_comments
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
-from lockprobe.model.script import Statement
+from lockprobe.model.script import SetupStatement
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.files.contents import read_contents
+from lockprobe.sql.statement import Statement
 
 # sqlc follows the name with `:one` or `:exec`.
 _NAME = re.compile(r"name\s*:\s*(?P<name>.*?)(?:\s+:\w+)?", re.I)
-_OWN_FRAME = r"(BEGIN|START TRANSACTION|COMMIT|END|ROLLBACK) (WORK |TRANSACTION )?$"
 _ALSO_ALLOWED = (
     r"(CALL|DO|TABLE|VALUES|SET(?! (.* )?(@ ?@ ?)?(GLOBAL|PERSIST|PASSWORD|AUTOCOMMIT))) "
 )
@@ -61,7 +60,7 @@ def _probes(path: Path, engine: EngineName) -> Iterator[Probe]:
             if not (subject and found["name"]) or id(subject) in names:
                 raise InputError(f"{comment.where}: This needs a name, and a statement under it.")
             names[id(subject)] = found["name"]
-    groups: list[tuple[str, list[Statement]]] = []
+    groups: list[tuple[str, list[SetupStatement]]] = []
     is_named = False
     for statement in file.statements:
         is_named |= id(statement) in names
@@ -79,9 +78,9 @@ def _probes(path: Path, engine: EngineName) -> Iterator[Probe]:
             )
 
 
-def _phrase(statement: Statement, engine: EngineName) -> Phrase | None:
-    phrase = Phrase(statement.sql, engine)
-    if phrase.starts(_OWN_FRAME):
+def _phrase(statement: SetupStatement, engine: EngineName) -> Statement | None:
+    phrase = Statement(statement.sql, engine)
+    if phrase.is_bare:
         return None
     if not (phrase.is_dml or phrase.starts(_ALSO_ALLOWED)):
         raise InputError(

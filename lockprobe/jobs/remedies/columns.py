@@ -1,6 +1,6 @@
 """Chooses the columns of an index that would spare a statement its full scan."""
 
-from lockprobe.scenario.splices import WordRun
+from lockprobe.sql.words import WordRun
 
 _EQUALITIES = ("=", "<=>", "IS", "IN")
 _RANGES = ("<", "<=", ">", ">=", "BETWEEN", "LIKE")
@@ -11,7 +11,7 @@ def index_columns(statement: WordRun, table: str) -> list[str]:
     """Those compared for equality, then one range or else the order. As the statement has them."""
     mentions = [at for at in statement.outermost() if statement.name(at) == table]
     where = _clause(statement, "WHERE")
-    if not mentions or where.find("OR") < len(where):
+    if not mentions or where.place_of("OR") < len(where):
         return []
     owners = {table, statement.name(statement.skip(mentions[0] + 1, "AS"))}
 
@@ -31,5 +31,5 @@ def index_columns(statement: WordRun, table: str) -> list[str]:
 
 
 def _clause(statement: WordRun, keyword: str) -> WordRun:
-    rest = statement[statement.find(keyword) + 1 :]
-    return rest[: rest.find(*_LATER_CLAUSES)]
+    rest = statement[statement.place_of(keyword) + 1 :]
+    return rest[: rest.place_of(*_LATER_CLAUSES)]

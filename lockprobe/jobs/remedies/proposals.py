@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from itertools import count
 
 from lockprobe.diagnosis.locks import key
-from lockprobe.diagnosis.wording import FRAMING, listing, step_list
+from lockprobe.diagnosis.wording import listing, step_list
 from lockprobe.jobs.remedies.columns import index_columns
 from lockprobe.jobs.remedies.sources import Sources
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import Isolation, LockKind
 from lockprobe.model.results import Link
-from lockprobe.scenario.locking import locking_clauses
 from lockprobe.scenario.rewrite import AddSetup, Edit, Put
-from lockprobe.scenario.splices import WordRun
+from lockprobe.sql.statement import Statement
 
 _LOCK_GAPS = (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
 _LONGEST_NAME = 60
@@ -60,8 +59,8 @@ def _skip_locked(sources: Sources, links: Sequence[Link]) -> Iterator[Proposal]:
     for statement in (each for number in waiters for each in sources.of_step(number)):
         edits = []
         for number, sent in sources.alike(statement):
-            for clause in locking_clauses(sent):
-                if clause.whole.has(0, "FOR") and not clause.policy.has(0, "SKIP"):
+            for clause in sent.locking_clauses:
+                if clause.whole.has_at(0, "FOR") and not clause.policy.has_at(0, "SKIP"):
                     last = clause.whole[-1:]
                     new = "SKIP LOCKED" if clause.policy else f"{last.spelling(0)} SKIP LOCKED"
                     edits.append(sources.reword(number, clause.policy or last, new))
@@ -110,21 +109,21 @@ def _no_key_update(sources: Sources, links: Sequence[Link]) -> Iterator[Proposal
                     )
 
 
-def _only_guards_the_key(sent: Sequence[WordRun], lock: Lock) -> bool:
+def _only_guards_the_key(sent: Sequence[Statement], lock: Lock) -> bool:
     """A statement that locks a row of a table that it does not name is checking a foreign key."""
-    names = {each.name(at).lower() for each in sent for at in range(len(each))}
-    clauses = (clause for each in sent for clause in locking_clauses(each))
+    names = {name for each in sent for name in each.names}
+    clauses = (clause for each in sent for clause in each.locking_clauses)
     return (bool(sent) and (lock.table or "").lower() not in names) or any(
-        clause.strength.has(0, "FOR KEY SHARE") for clause in clauses
+        clause.strength.has_at(0, "FOR KEY SHARE") for clause in clauses
     )
 
 
-def _weakened(sources: Sources, statement: WordRun) -> Iterator[Edit | None]:
+def _weakened(sources: Sources, statement: Statement) -> Iterator[Edit | None]:
     """SQL that InnoDB runs too gets a param, since InnoDB has no such clause."""
     param = _unused("row_lock", sources)
     for number, sent in sources.alike(statement):
-        for words in (each.strength for each in locking_clauses(sent)):
-            if not words.has(0, "FOR UPDATE"):
+        for words in (each.strength for each in sent.locking_clauses):
+            if not words.has_at(0, "FOR UPDATE"):
                 continue
             edit = sources.reword(number, words, "FOR NO KEY UPDATE")
             if edit and not sources.is_for_postgres_alone(edit.text):
@@ -141,9 +140,7 @@ def _lock_order(sources: Sources, links: Sequence[Link]) -> Iterator[Proposal]:
         return
     edits = []
     for number in takers.values():
-        first = next(
-            (each for each in sources.of_step(number) if each.keyword(0) not in FRAMING), None
-        )
+        first = next((each for each in sources.of_step(number) if not each.is_framing), None)
         if first is None:
             return
         escaped = query.replace("${", "\\${")
@@ -182,7 +179,7 @@ def _unused(name: str, sources: Sources) -> str:
     return next(each for each in names if each not in sources.scenario.source)
 
 
-def _steps(sources: Sources, statement: WordRun) -> str:
+def _steps(sources: Sources, statement: Statement) -> str:
     return step_list(number for number, _ in sources.alike(statement))
 
 

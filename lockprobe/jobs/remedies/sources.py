@@ -1,13 +1,15 @@
 """The statements of one cell, and where in the file each of their characters was written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Scenario, Text
 from lockprobe.scenario.rewrite import Reword
-from lockprobe.scenario.splices import SAVED_VALUE, Splice, WordRun, statements
+from lockprobe.scenario.splices import SAVED_VALUE, Splice
 from lockprobe.scenario.template import Filler
+from lockprobe.sql.statement import Statement, split
+from lockprobe.sql.words import WordRun
 
 
 class Sources:
@@ -16,18 +18,18 @@ class Sources:
         self.cell = cell
         self.engine = cell.server.engine
         self._origins: dict[int, list[tuple[Text, int]]] = {}
-        self._statements: dict[int, list[WordRun]] = {}
+        self._statements: dict[int, Sequence[Statement]] = {}
         filler = Filler(scenario, self.engine, cell.params)
         for step in scenario.steps:
             traced = list(filler.characters(step.sql[self.engine]))
             sql = "".join(each if isinstance(each, str) else SAVED_VALUE for _, _, each in traced)
             self._origins[step.number] = [(text, offset) for text, offset, _ in traced]
-            self._statements[step.number] = statements(sql, self.engine)
+            self._statements[step.number] = split(sql, self.engine)
 
-    def of_step(self, number: int | None) -> list[WordRun]:
+    def of_step(self, number: int | None) -> Sequence[Statement]:
         return self._statements[number] if number else []
 
-    def alike(self, statement: WordRun) -> Iterator[tuple[int, WordRun]]:
+    def alike(self, statement: Statement) -> Iterator[tuple[int, Statement]]:
         """Wherever the application's one statement is sent, with the step's number."""
         shape = statement.shape
         for number, sent in self._statements.items():

@@ -13,7 +13,7 @@ from lockprobe.logs.innodb.records import Schema
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.scenario.files import read_sql_file
-from lockprobe.scenario.sql import scan
+from lockprobe.sql.statement import Statement
 
 _TYPES = {"timestamptz": "timestamp", "boolean": "tinyint", "serial": "ubigint"}
 _UNSIGNED = ("utinyint", "usmallint", "umediumint", "uint", "ubigint", "udecimal", "udouble")
@@ -130,7 +130,7 @@ def read_schema(path: Path) -> Schema:
 
 def _parse(sql: str) -> exp.Expr | None:
     """None for what is no definition, or is beyond the parser. Its keys then stay undecoded."""
-    head = [word.text for word in scan(sql[:500], EngineName.MYSQL)[0][:4]]
+    head = Statement(sql, EngineName.MYSQL, most=4).keywords
     if head[:1] not in (["CREATE"], ["ALTER"]) or not {"TABLE", "INDEX"} & set(head):
         return None
     logger = logging.getLogger("sqlglot")

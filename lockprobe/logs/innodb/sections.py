@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from lockprobe.logs.innodb.transaction import THREAD, parse_transaction
 from lockprobe.logs.lines import LONGEST, Line, Lines, Margin, find_time
 from lockprobe.model.names import EngineName
-from lockprobe.scenario.sql import scan
+from lockprobe.sql.lexer import scan
 
 TOO_DEEP = "TOO DEEP OR LONG SEARCH IN THE LOCK TABLE WAITS-FOR GRAPH"
 STATUS_HEADER = "LATEST DETECTED DEADLOCK"

@@ -13,11 +13,9 @@ from lockprobe.model.results import WaitEnd
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.causes.replays import Replays, shows
 from lockprobe.runner.stepping.trace import Execution, ObservedWait
-from lockprobe.scenario.sql import READS_AND_WRITES, keywords, split, verb
+from lockprobe.sql.statement import split
 
 _ENDS_WITH_TRANSACTION = (LockKind.ROW, LockKind.GAP, LockKind.TRANSACTION)
-_ONLY_TAKES_LOCKS = {*READS_AND_WRITES, "SAVEPOINT"}
-_TAKES_NO_LOCK = {"BEGIN", "START", "SAVEPOINT", "SHOW", "SET"}
 
 
 class _InconclusiveError(Exception):
@@ -127,15 +125,12 @@ class _Bisection:
         failed = execution.reply is not None and execution.reply.error is not None
         if self._wait.lock.kind is LockKind.ADVISORY or failed or not execution.in_transaction:
             return True
-        pieces = split(execution.sql, self._engine)
-        return any(verb(piece.sql, self._engine) not in _ONLY_TAKES_LOCKS for piece in pieces)
+        statements = split(execution.sql, self._engine)
+        return not all(each.is_dml or each.verb == "SAVEPOINT" for each in statements)
 
     def _takes_no_lock(self, execution: Execution) -> bool:
-        statements = [
-            keywords(piece.sql, self._engine) for piece in split(execution.sql, self._engine)
-        ]
-        # `SET @x = (SELECT ...)`, `SET STATEMENT ... FOR` and `BEGIN NOT ATOMIC` do run queries.
+        # `SET @x = (SELECT ...)` does run a query.
         return all(
-            each and each[0] in _TAKES_NO_LOCK and {"(", "FOR", "ATOMIC"}.isdisjoint(each)
-            for each in statements
+            each.begins or (each.verb in ("SAVEPOINT", "SHOW", "SET") and not each.has(r"\("))
+            for each in split(execution.sql, self._engine)
         )

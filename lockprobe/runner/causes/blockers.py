@@ -5,7 +5,7 @@ from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.results import WaitEnd
 from lockprobe.runner.causes.replays import Replays, shows
 from lockprobe.runner.stepping.trace import Execution, ObservedWait
-from lockprobe.scenario.sql import READS_AND_WRITES, verb
+from lockprobe.sql.statement import Statement
 
 _SHORTEST_TIMEOUT, _SURE_TO_BE_SEEN = 0.001, 0.5
 _SERVER_LAYER = (LockKind.METADATA, LockKind.ADVISORY)
@@ -67,7 +67,7 @@ def _closing_wait(replays: Replays, victim: Execution) -> list[ObservedWait]:
         return []
     # The server finds no cycle that mixes row and metadata locks, and a read or write that is only
     # in a queue stops no other read or write.
-    is_plain = verb(victim.sql, replays.engine.server.engine) in READS_AND_WRITES
+    is_plain = Statement(victim.sql, replays.engine.server.engine).is_dml
     candidates = [
         each
         for each in victim.waited_on_by

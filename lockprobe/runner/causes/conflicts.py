@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.model.names import Isolation
 from lockprobe.model.results import WideRead
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.causes.replays import Replays
 from lockprobe.runner.stepping.play import Detail
 from lockprobe.runner.stepping.trace import Execution, Order
+from lockprobe.sql.statement import Statement
 
 _MOST_SUSPECTS = 8
 
@@ -34,7 +34,7 @@ def wide_reads(replays: Replays, failed: Execution) -> list[WideRead]:
         (step, table)
         for (session, table), step in first.items()
         if any(
-            each.step.session != session and table.lower() in Phrase(each.sql, engine).names
+            each.step.session != session and table.lower() in Statement(each.sql, engine).names
             for each in (*writes, failed)
         )
     ]

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import cache
 
-from lockprobe.diagnosis.phrase import Phrase
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.runner.causes.blame import taking_step
@@ -12,6 +11,7 @@ from lockprobe.runner.causes.replays import Replays
 from lockprobe.runner.causes.side_effects import SideEffects
 from lockprobe.runner.stepping.play import Detail
 from lockprobe.runner.stepping.trace import ObservedWait
+from lockprobe.sql.statement import Statement
 
 _CONFLICTS = (Outcome.SERIALIZATION, Outcome.DUPLICATE_KEY)
 
@@ -40,9 +40,12 @@ def _find_routes(replays: Replays) -> None:
         table = lock.partition.parent if lock.partition else lock.table
         if not (number and table):
             return ()
-        phrase, table = Phrase(executions[number].sql, engine), table.rpartition(".")[2].lower()
+        statement, table = (
+            Statement(executions[number].sql, engine),
+            table.rpartition(".")[2].lower(),
+        )
         names = {table, (lock.table or "").lower()}
-        return catalog().routes(phrase, table) if names.isdisjoint(phrase.names) else ()
+        return catalog().routes(statement, table) if names.isdisjoint(statement.names) else ()
 
     for wait in replays.trace.waits():
         wait.taken_in = routes(wait.blocker_step, wait.lock)

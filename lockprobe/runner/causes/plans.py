@@ -8,7 +8,7 @@ from lockprobe.model.results import Scan
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.causes.replays import Replays
 from lockprobe.runner.stepping.trace import Order
-from lockprobe.scenario.sql import READS_AND_WRITES, split, verb
+from lockprobe.sql.statement import split
 
 
 def find_plans(replays: Replays, up_to: int) -> dict[int, tuple[Scan, ...]]:
@@ -20,18 +20,18 @@ def find_plans(replays: Replays, up_to: int) -> dict[int, tuple[Scan, ...]]:
         if not isinstance(item, BoundStep):
             order.append(item)
             continue
-        for piece in split(replays.trace.executions[item.number].sql, engine):
-            if verb(piece.sql, engine) in READS_AND_WRITES:
-                question = replays.extra(item, dialect.explain(piece.sql))
-                asked[question.number] = (item.number, piece.sql)
+        for statement in split(replays.trace.executions[item.number].sql, engine):
+            if statement.is_dml:
+                question = replays.extra(item, dialect.explain(statement.sql))
+                asked[question.number] = (item.number, statement.sql)
                 order.append(question)
-            order.append(replays.extra(item, piece.sql))
+            order.append(replays.extra(item, statement.sql))
     # Nothing after the last question matters.
     while order and not (isinstance(order[-1], BoundStep) and order[-1].number in asked):
         order.pop()
     plans: dict[int, tuple[Scan, ...]] = {}
     for number, execution in replays.play(order).executions.items() if order else ():
         if number in asked and execution.reply and not execution.reply.error:
-            step, statement = asked[number]
-            plans[step] = plans.get(step, ()) + dialect.read_plan(statement, execution.reply)
+            step, sql = asked[number]
+            plans[step] = plans.get(step, ()) + dialect.read_plan(sql, execution.reply)
     return plans

@@ -12,7 +12,7 @@ from lockprobe.model.values import Row
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.play import Detail
 from lockprobe.runner.stepping.trace import Execution, ObservedWait, Order, Trace
-from lockprobe.scenario.sql import words
+from lockprobe.sql.lexer import scan
 
 _NUMBERS = count(-1, -1)
 
@@ -69,7 +69,7 @@ class Replays:
         return self.play(order, Detail.KEYS).executions.get(step.number, never_sent)
 
     def _without_nowait(self, sql: str) -> str:
-        for word in reversed(words(sql, self.engine.server.engine)):
+        for word in reversed(scan(sql, self.engine.server.engine)[0]):
             if word.text == "NOWAIT":
                 sql = sql[: word.start] + sql[word.end :]
         return sql

@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
-from lockprobe.scenario.sql import Nesting, Word, scan
+from lockprobe.sql.lexer import VERSIONED, Word, scan
+from lockprobe.sql.nesting import Nesting
 
 _FIRST_WINDOW = 1_000
 _MYSQL_COMMANDS = {"DELIMITER", "SOURCE", "SYSTEM", "CONNECT", "CHARSET", "EXIT", "QUIT"}
-# What stands in a versioned comment is SQL. No server is as new as mariadb-dump's sandbox line.
-_VERSIONED = re.compile(r"/\*M?!(?!999999)\d*")
 _END_OF_DATA = re.compile(r"^\\\.\r?$", re.M)
 
 
@@ -52,9 +51,7 @@ class Chunk:
 
     def name(self, index: int) -> str:
         """A word as it is spelt, without any quotes."""
-        word = self.words[index]
-        spelt = self.text[word.start : word.end]
-        return spelt[1:-1].replace(spelt[0] * 2, spelt[0]) if word.text == "?" else spelt
+        return self.words[index].unquoted
 
     def span(self, first: int, last: int) -> range:
         return range(self.words[first].start, self.words[last].end)
@@ -108,7 +105,13 @@ class Cursor:
                 continue
             if (end := self._delimiter_in(token)) is not None and nesting.depth <= 0:
                 if end > token.start:  # `END$$` is one word to the tokenizer.
-                    words.append(Word(token.text[: end - token.start], token.start, end))
+                    words.append(
+                        Word(
+                            token.text[: end - token.start],
+                            token.start,
+                            self._text[token.start : end],
+                        )
+                    )
                 return self._take(start, end, end + len(self.delimiter), words)
             if token.end >= limit:
                 break  # The window may have cut it in two.
@@ -134,7 +137,7 @@ class Cursor:
     def _scan(self, limit: int) -> tuple[list[Word], bool]:
         window = self._text[self._position : limit]
         if self._engine.is_innodb:
-            window = _VERSIONED.sub(lambda opening: "(".ljust(len(opening[0])), window)
+            window = VERSIONED.sub(lambda opening: "(".ljust(len(opening[0])), window)
         return scan(window, self._engine, offset=self._position)
 
     def _delimiter_in(self, token: Word) -> int | None:
@@ -166,7 +169,7 @@ class Cursor:
     def _take(self, start: int, end: int, resume: int, words: list[Word] | None = None) -> Chunk:
         comments = self._text[self._position : start]
         self._move(start)
-        shifted = (Word(word.text, word.start - start, word.end - start) for word in words or ())
+        shifted = (word._replace(start=word.start - start) for word in words or ())
         chunk = Chunk(self._text[start:end].rstrip(), self._where, comments.strip(), tuple(shifted))
         self._move(resume)
         return chunk

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from lockprobe.model.errors import InputError
-from lockprobe.model.script import Omission, SqlFile, Statement
+from lockprobe.model.script import Omission, SetupStatement, SqlFile
 from lockprobe.scenario.files.cursor import Chunk
 
 Cut = tuple[str, range]
@@ -16,7 +16,7 @@ class Sieve:
         """The one that the file takes itself to be in."""
         self._file = file
         self._filled: str | None = None
-        self._statements: list[Statement] = []
+        self._statements: list[SetupStatement] = []
         self._omissions: list[Omission] = []
 
     def keep(self, chunk: Chunk, cuts: Iterable[Cut] = (), data: str | None = None) -> None:
@@ -27,7 +27,7 @@ class Sieve:
         for what, span in sorted(cuts, key=lambda cut: cut[1].start, reverse=True):
             sql = sql[: span.start] + sql[span.stop :]
             self.drop(chunk, what)
-        self._statements.append(Statement(sql, chunk.where, data))
+        self._statements.append(SetupStatement(sql, chunk.where, data))
 
     def drop(self, chunk: Chunk, what: str) -> None:
         self._omissions.append(Omission(what, chunk.where))

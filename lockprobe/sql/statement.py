@@ -1,0 +1,179 @@
+"""One statement of the user's, and what sort it is."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import accumulate
+
+from lockprobe.model.names import EngineName, Isolation
+from lockprobe.sql.lexer import QUOTED, scan
+from lockprobe.sql.locking import LockingClause, locking_clauses
+from lockprobe.sql.nesting import Nesting
+from lockprobe.sql.words import WordRun
+
+_BEGIN = r"BEGIN(?! NOT ATOMIC)|START TRANSACTION"
+_END = r"COMMIT|END|ROLLBACK|ABORT"
+_SETTING = r"SET|RESET|DISCARD|SHOW|DEALLOCATE|PREPARE(?! TRANSACTION)"
+_LEVEL = re.compile("READ (UN)?COMMITTED|REPEATABLE READ|SERIALIZABLE")
+_EVENTS = {
+    "INSERT": {"INSERT"},
+    "UPDATE": {"UPDATE"},
+    "DELETE": {"DELETE"},
+    "REPLACE": {"INSERT", "DELETE"},
+    "MERGE": {"INSERT", "UPDATE", "DELETE"},
+}
+_BEFORE_A_TABLE = {"INTO", "FROM", "ONLY", "IGNORE", "LOW_PRIORITY", "HIGH_PRIORITY", "QUICK"}
+
+
+class Statement(WordRun):
+    def __init__(
+        self, sql: str, engine: EngineName, offset: int = 0, most: int | None = None
+    ) -> None:
+        """`offset` is its place in a longer text, from whose start its words are then counted.
+
+        `most` limits the words that are read: the first few tell its sort, and a dump's INSERT
+        has a million.
+        """
+        self.sql, self.engine, self.offset = sql, engine, offset
+        words, self.is_readable = scan(sql, engine, offset, most)
+        whole = WordRun(words)
+        start = whole.place_of("FOR") + 1 if whole.has_at(0, "SET STATEMENT") else 0
+        self.prefix = whole[:start].text
+        """MariaDB's `SET STATEMENT ... FOR`, which does not count among the words."""
+        super().__init__(words[start:])
+        self.verb = next((word.text for word in self.words if word.text != "("), "")
+
+    # Its part in a transaction
+
+    @property
+    def begins(self) -> bool:
+        return self.starts(f"({_BEGIN}|XA START|XA BEGIN) ")
+
+    @property
+    def ends(self) -> bool:
+        ending = f"({_END}|PREPARE TRANSACTION|XA COMMIT|XA ROLLBACK) "
+        return self.starts(ending) and not self.has("TO")
+
+    @property
+    def chains(self) -> bool:
+        """It ends one transaction and begins the next."""
+        return self.ends and self.has("AND CHAIN")
+
+    @property
+    def is_bare(self) -> bool:
+        """It begins or ends a transaction, with no option."""
+        return self.starts(f"({_BEGIN}|{_END}) (WORK |TRANSACTION )?$")
+
+    @property
+    def controls_transaction(self) -> bool:
+        return self.starts(f"({_BEGIN}|{_END}|SAVEPOINT|RELEASE) ")
+
+    @property
+    def is_framing(self) -> bool:
+        """It manages the session or its transaction, and is no work on a table."""
+        return self.controls_transaction or self.starts(f"({_SETTING}|UNLOCK) ")
+
+    @property
+    def commits_first(self) -> bool:
+        """It ends any open transaction before it runs, as DDL does on some engines."""
+        return self.engine.traits.ddl_commits and self.starts(
+            r"(?!(CREATE|DROP) (OR REPLACE )?TEMPORARY )"
+            r"(ALTER|CREATE|DROP|RENAME|TRUNCATE|LOCK|FLUSH|ANALYZE|OPTIMIZE|REPAIR|CHECK) "
+        )
+
+    @property
+    def level(self) -> Isolation | None:
+        """The one that it chooses for a single transaction."""
+        if not self.starts(f"({_BEGIN}|SET (LOCAL |SESSION )?TRANSACTION(_ISOLATION)?) "):
+            return None
+        found = _LEVEL.search(" ".join(word.unquoted for word in self.words).upper())
+        return found and Isolation.parse(found[0])
+
+    # Its work
+
+    @property
+    def is_dml(self) -> bool:
+        return self.verb in ("SELECT", "WITH", *_EVENTS)
+
+    @property
+    def is_plain_read(self) -> bool:
+        return self.verb == "SELECT" and not self.locking_clauses
+
+    @property
+    def is_plain_insert(self) -> bool:
+        return self.verb in ("INSERT", "REPLACE") and not self.has("SELECT|TABLE")
+
+    @property
+    def is_opaque(self) -> bool:
+        """What it does is in a routine or a string."""
+        return self.starts(r"(DO|CALL|EXECUTE|BEGIN NOT ATOMIC) ")
+
+    @property
+    def locks_rows(self) -> bool:
+        """It may lock rows that are there already."""
+        return self.is_dml and self.has("UPDATE|DELETE|MERGE|SHARE|REPLACE(?! \\()")
+
+    @cached_property
+    def locking_clauses(self) -> list[LockingClause]:
+        return list(locking_clauses(self))
+
+    # Its tables
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """In lower case, all that could be a table's name."""
+        return frozenset(word.unquoted.lower() for word in self.words if word.spelling[-1] != "'")
+
+    def writes(self) -> Iterator[tuple[str, str]]:
+        """Each event, as a trigger calls it, with the table that follows its verb."""
+        run = WordRun([word for word in self.words if word.text not in _BEFORE_A_TABLE])
+        is_upsert = self.has("DUPLICATE KEY UPDATE|DO UPDATE")
+        for at, verb in enumerate(run.keywords[:-1]):
+            also = {"UPDATE"} if is_upsert and verb == "INSERT" else set()
+            for event in _EVENTS.get(verb, set()) | also:
+                yield event, run.name(run.unqualified(at + 1)).lower()
+
+    @property
+    def shape(self) -> tuple[str, ...]:
+        """The same for two statements that differ only in their values."""
+        spellings = (word.spelling.upper() for word in self.words)
+        return tuple(QUOTED if each[0].isdigit() or each[-1] == "'" else each for each in spellings)
+
+
+@lru_cache(maxsize=1024)
+def split(sql: str, engine: EngineName) -> tuple[Statement, ...]:
+    return tuple(Statement(text, engine, offset) for offset, text in pieces(sql, engine))
+
+
+def pieces(sql: str, engine: EngineName) -> Iterator[tuple[int, str]]:
+    """Each statement's place and text. Text that cannot be read is one: the server judges it."""
+    words, readable = scan(sql, engine) if ";" in sql else ([], False)
+    start, nesting = 0, Nesting(engine)
+    for word in (*(words if readable else ()), None):
+        if word and (word.text != ";" or nesting.depth > 0):
+            nesting.add(word.text)
+            continue
+        text = sql[start : word.start if word else None]
+        if nesting.words or (not readable and text.strip()):
+            yield start + len(text) - len(text.lstrip()), text.strip()
+        start, nesting = word.end if word else 0, Nesting(engine)
+
+
+def main_statement(sql: str, engine: EngineName) -> Statement:
+    """The UPDATE of `BEGIN; UPDATE ...`, and the COMMIT of `COMMIT; BEGIN`."""
+    statements = split(sql, engine) or (Statement("", engine),)
+    work = (each for each in statements if not each.is_framing)
+    endings = (each for each in statements if each.ends)
+    return (*work, *endings, statements[-1])[0]
+
+
+def is_ordered(sql: str, engine: EngineName) -> bool:
+    """Only the last query's own ORDER BY counts: one in a subquery promises nothing."""
+    queries = [each.keywords for each in split(sql, engine) if each.has("SELECT|RETURNING")]
+    query = queries[-1] if queries else []
+    depths = list(accumulate((word == "(") - (word == ")") for word in query))
+    # The whole query may stand in parentheses.
+    placed = [
+        (depth, word) for depth, word in zip(depths, query, strict=True) if word not in ("(", ")")
+    ]
+    return bool(placed) and (min(placed)[0], "ORDER") in placed
