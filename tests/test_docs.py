@@ -1,9 +1,13 @@
 """The manual covers the command line, its links lead somewhere, and its examples run."""
 
+import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 from xml.etree import ElementTree
@@ -18,6 +22,8 @@ from tests.support import cli, environment
 
 PAGES = sorted(DOCS.rglob("*.md"))
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+REFERENCE = (DOCS / "reference.md").read_text(encoding="utf-8")
+SCRIPTS_FIRST = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 TOP = typer.main.get_command(app)
 
 
@@ -90,6 +96,78 @@ def test_the_readme_s_commands_have_only_real_options():
         assert used <= set(long_options(TOP.commands[name]))
 
 
+def transcripts(page):
+    """Each command that is followed directly by its output."""
+    return [
+        (shlex.split(command.content)[1:], output.content)
+        for command, output in pairwise(tokens(page))
+        if (command.info, output.info) == ("sh", "text")
+    ]
+
+
+def on_any_version(text):
+    """Versions differ between machines, and with them the table's widths and the line breaks."""
+    text = re.sub(r"(PostgreSQL |MariaDB |postgres:)[\d.]*\d", r"\1", text)
+    return " ".join(re.sub("-{4,}", "----", text).split())
+
+
+def field_names(value):
+    """But for the keys of the mappings whose keys are data."""
+    if isinstance(value, dict):
+        yield from value
+        value = [each for key, each in value.items() if key not in ("params", "settings")]
+    for each in value if isinstance(value, list) else ():
+        yield from field_names(each)
+
+
+def check_transcripts(name, folder, target=""):
+    for page in (README, DOCS / "guide.md", DOCS / name):
+        write_files(page, "yaml", folder)
+    write_files(DOCS / name, "sql", folder)
+    assert transcripts(DOCS / name)
+    for words, shown in transcripts(DOCS / name):
+        words = [target if word == target.partition(":")[0] else word for word in words]
+        result = cli(*words, "--output=out.json", cwd=folder, COLUMNS="100", LOCKPROBE_DB=target)
+        assert on_any_version(shown) in on_any_version(result.stdout), result.stdout + result.stderr
+        fields = set(field_names(json.loads((folder / "out.json").read_text()))) - {"format"}
+        assert undocumented([f"`{field}`" for field in fields], REFERENCE) == []
+
+
+@pytest.mark.on("postgres")
+@pytest.mark.parametrize("name", ["run.md", "check.md", "explore.md", "migration.md"])
+def test_a_page_shows_real_output_on_postgres(name, target, tmp_path):
+    check_transcripts(name, tmp_path, target)
+
+
+@pytest.mark.on("mariadb")
+@pytest.mark.parametrize("name", ["moving.md", "remedies.md"])
+def test_a_page_shows_real_output_on_mariadb(name, target, tmp_path):
+    check_transcripts(name, tmp_path, target)
+
+
+def test_the_page_on_logs_shows_real_output(tmp_path):
+    shutil.copy(ROOT / "tests/logs/captured/mysql-gap.log", tmp_path / "error.log")
+    check_transcripts("explain.md", tmp_path)
+
+
+def test_installed_completion_offers_commands_and_options(tmp_path):
+    script = """
+        lockprobe --install-completion >&2
+        source ~/.bashrc
+        offer() {
+            COMP_WORDS=(lockprobe "$@") COMP_CWORD=$#
+            _lockprobe_completion lockprobe
+            echo "${COMPREPLY[@]}"
+        }
+        offer ex
+        offer explore --max-
+    """
+    env = environment(HOME=str(tmp_path), PATH=SCRIPTS_FIRST)
+    result = subprocess.run(["bash", "-ec", script], env=env, capture_output=True, text=True)
+    assert result.stdout == "explore explain\n--max-runs --max-time\n", result.stderr
+    assert "lockprobe:" not in result.stderr
+
+
 def recipe_commands(name):
     recipe = YAML(typ="safe").load(files(DOCS / "ci.md", "yaml")[name])
     if "jobs" in recipe:
@@ -107,8 +185,7 @@ def test_a_ci_recipe_passes_and_fails(name, expect, code, outside, tmp_path):
     transfer = files(README, "yaml")["transfer.yaml"].replace("  - alice: COMMIT\n", expect)
     (tmp_path / "locks").mkdir()
     (tmp_path / "locks/transfer.yaml").write_text(transfer)
-    env = environment(LOCKPROBE_DB=outside.url())
-    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
+    env = environment(LOCKPROBE_DB=outside.url(), PATH=SCRIPTS_FIRST)
     script = "\n".join(recipe_commands(name))
     result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True)
     assert result.returncode == code, result.stderr
