@@ -22,6 +22,10 @@ setup:
 """
 
 
+def is_innodb(engine):
+    return engine.traits.family == "innodb"
+
+
 class Lab:
     def __init__(self, databases):
         self.databases = databases
@@ -61,7 +65,7 @@ class Outside:
     def url(self, user=None, password=None):
         options = self.endpoint.options
         login = f"{user or options['user']}:{quote(password or self.password, safe='')}"
-        if self.engine.is_innodb:
+        if is_innodb(self.engine):
             return (
                 f"mysql://{login}@localhost/?{urlencode({'unix_socket': options['unix_socket']})}"
             )
@@ -71,17 +75,19 @@ class Outside:
     def connect(self, database=None):
         options = dict(self.endpoint.options)
         if database:
-            options["database" if self.engine.is_innodb else "dbname"] = database
-        return closing((InnodbConnection if self.engine.is_innodb else PostgresConnection)(options))
+            options["database" if is_innodb(self.engine) else "dbname"] = database
+        return closing(
+            (InnodbConnection if is_innodb(self.engine) else PostgresConnection)(options)
+        )
 
     def query(self, *statements, database=None):
         """The last statement's rows, as tuples."""
         with self.connect(database) as connection:
             rows = [connection.query(sql) for sql in statements][-1]
-        return [tuple(vars(row).values()) if self.engine.is_innodb else tuple(row) for row in rows]
+        return [tuple(vars(row).values()) if is_innodb(self.engine) else tuple(row) for row in rows]
 
     def leftovers(self):
-        if self.engine.is_innodb:
+        if is_innodb(self.engine):
             rows = self.query("SHOW DATABASES") + self.query("SELECT user FROM mysql.user")
         else:
             rows = self.query(

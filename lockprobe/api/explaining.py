@@ -66,7 +66,11 @@ def draft(found: Group, path: str | Path, *, schema: str | Path | None = None) -
     from lockprobe.report.draft import draft_scenario
 
     path = Path(path)
-    dump = schema and found.incident.engine.is_innodb and os.path.relpath(schema, path.parent)
+    dump = (
+        schema
+        and found.incident.engine.traits.logs_records
+        and os.path.relpath(schema, path.parent)
+    )
     text = draft_scenario(found, dump or None)
     try:
         create(path, text.encode(errors="replace"))

@@ -1,6 +1,5 @@
 """`lockprobe watch`."""
 
-import re
 import shutil
 from collections import Counter
 from contextlib import suppress
@@ -11,14 +10,12 @@ import typer
 from lockprobe import api
 from lockprobe.cli import github, streams
 from lockprobe.cli.interrupts import Interrupted
+from lockprobe.model.durations import parse_seconds
 from lockprobe.model.errors import InputError, ServerError
 from lockprobe.report.text import one_line
 
 if TYPE_CHECKING:
     from lockprobe.model.watching import Update
-
-_TIME = re.compile(r"(?P<number>\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}) ?(?P<unit>ms|s|m|min|h|d|)")
-_UNITS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
 def watch(
@@ -96,7 +93,6 @@ def _say(text: str) -> None:
 
 
 def _seconds(option: str, text: str) -> float:
-    time = _TIME.fullmatch(text.strip().lower())
-    if not time:
+    if (seconds := parse_seconds(text)) is None:
         raise InputError(f"{option} takes a length of time, as in 500ms, 2s, 10m or 8h.")
-    return float(time["number"]) * _UNITS[time["unit"]]
+    return seconds

@@ -139,12 +139,11 @@ def _view(cell: Cell, number: int) -> str:
     step, engine = cell.steps[number - 1], cell.server.engine
     level = level_of(cell, step)
     is_plain = main_statement(step.sql, engine).is_plain_read
-    if engine.is_innodb and is_plain and level is Isolation.READ_UNCOMMITTED:
+    if engine.traits.reads_uncommitted and is_plain and level is Isolation.READ_UNCOMMITTED:
         return "even uncommitted rows"
-    # InnoDB's writes and locking reads go past the snapshot, and at SERIALIZABLE every read locks.
     uses_snapshot = (
         (is_plain and level is Isolation.REPEATABLE_READ)
-        if engine.is_innodb
+        if engine.traits.locks_latest_rows
         else level in _SNAPSHOT_LEVELS
     )
     if uses_snapshot and _has_read_in_transaction(cell, step):

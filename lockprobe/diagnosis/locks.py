@@ -15,8 +15,8 @@ _ROW_STRENGTHS = {
 def held(lock: Lock, engine: EngineName | None = None) -> str:
     """Completes "the blocker holds ..."."""
     mode = f" ({_mode(lock, lock.held_mode)})" if lock.held_mode else ""
-    # In MariaDB's lock table a bare mode does not say, as it does elsewhere, that a gap is locked.
-    if engine is EngineName.MARIADB and lock.kind is LockKind.ROW and lock.held_mode in ("X", "S"):
+    is_vague = engine and not engine.traits.modes_show_gaps
+    if is_vague and lock.kind is LockKind.ROW and lock.held_mode in ("X", "S"):
         mode = " (exclusive)" if lock.held_mode == "X" else " (shared)"
     match lock.kind:
         case LockKind.GAP:

@@ -72,7 +72,7 @@ def _serializable_read(evidence: Taking) -> str | None:
     if (
         is_plain
         and on_rows
-        and evidence.engine.is_innodb
+        and evidence.engine.traits.locks_latest_rows
         and evidence.level is Isolation.SERIALIZABLE
     ):
         return "at SERIALIZABLE even a plain SELECT share-locks every row and gap that it reads"
@@ -83,9 +83,10 @@ def _full_scan(evidence: Taking) -> str | None:
     scans = evidence.taker.plan if evidence.taker else ()
     # Below REPEATABLE READ a scan lets go of the rows that do not match.
     keeps_all = evidence.level in (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
-    on_rows = evidence.engine.is_innodb and evidence.lock.kind in (LockKind.ROW, LockKind.GAP)
+    on_rows = evidence.lock.kind in (LockKind.ROW, LockKind.GAP)
     if (
-        keeps_all
+        evidence.engine.traits.locks_scans
+        and keeps_all
         and on_rows
         and any(scan.full and scan.table == evidence.lock.table for scan in scans)
     ):

@@ -29,17 +29,19 @@ _SWAP = (
 _COPY_BATCH = "UPDATE t SET c_new = c WHERE id BETWEEN 1 AND 1000"
 _VALIDATE = "Add it as NOT VALID, commit, and then validate it, which lets reads and writes go on."
 
-POSTGRES_TIMEOUT = SaferForm(
-    "lock-timeout",
-    "Set a short lock timeout first, and retry the migration when it fires.",
-    ("SET lock_timeout = '2s'", "ALTER TABLE t ADD COLUMN d int"),
-)
-INNODB_TIMEOUT = SaferForm(
-    "lock-wait-timeout",
-    "Set a short lock_wait_timeout first, and retry the migration when it fires. "
-    "innodb_lock_wait_timeout does not cover this wait.",
-    ("SET SESSION lock_wait_timeout = 2", "ALTER TABLE t ADD COLUMN d int, ALGORITHM=INSTANT"),
-)
+_TIMEOUTS = {
+    "postgres": SaferForm(
+        "lock-timeout",
+        "Set a short lock timeout first, and retry the migration when it fires.",
+        ("SET lock_timeout = '2s'", "ALTER TABLE t ADD COLUMN d int"),
+    ),
+    "innodb": SaferForm(
+        "lock-wait-timeout",
+        "Set a short lock_wait_timeout first, and retry the migration when it fires. "
+        "innodb_lock_wait_timeout does not cover this wait.",
+        ("SET SESSION lock_wait_timeout = 2", "ALTER TABLE t ADD COLUMN d int, ALGORITHM=INSTANT"),
+    ),
+}
 COMMIT_FIRST = SaferForm(
     "commit-first",
     "Commit the earlier statement before this one starts, so that its locks are gone.",
@@ -167,14 +169,17 @@ INNODB = (
     ),
     _IN_BATCHES,
 )
+_RULES = {"postgres": POSTGRES, "innodb": INNODB}
+"""By family. One with no entry gets no advice."""
 
 
-def for_work(phrase: Statement, *, inherits: bool) -> tuple[SaferForm, ...]:
+def for_work(statement: Statement, *, inherits: bool) -> tuple[SaferForm, ...]:
     """`inherits`: the workload waits for a lock that an earlier statement took."""
-    rules = INNODB if phrase.engine.is_innodb else POSTGRES
-    forms = tuple(rule.form for rule in rules if phrase.has(rule.sign))
+    rules = _RULES.get(statement.engine.traits.family, ())
+    forms = tuple(rule.form for rule in rules if statement.has(rule.sign))
     return (COMMIT_FIRST, *forms) if inherits else forms
 
 
-def for_queue(phrase: Statement) -> tuple[SaferForm, ...]:
-    return (INNODB_TIMEOUT if phrase.engine.is_innodb else POSTGRES_TIMEOUT,)
+def for_queue(statement: Statement) -> tuple[SaferForm, ...]:
+    form = _TIMEOUTS.get(statement.engine.traits.family)
+    return (form,) if form else ()

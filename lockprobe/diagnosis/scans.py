@@ -16,8 +16,8 @@ def full_scan_notes(steps: Sequence[StepResult], engine: EngineName) -> Iterator
 
 
 def _effect(sql: str, level: Isolation | None, engine: EngineName) -> str | None:
-    if not engine.is_innodb:
-        # Below SERIALIZABLE, PostgreSQL locks only the rows that match, however it finds them.
+    if not engine.traits.locks_scans:
+        # Below SERIALIZABLE, only the rows that match count, however they are found.
         serializable = level is Isolation.SERIALIZABLE
         return "any concurrent write there conflicts with it" if serializable else None
     if not any(

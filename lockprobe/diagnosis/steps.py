@@ -7,9 +7,10 @@ from lockprobe.diagnosis import locks
 from lockprobe.diagnosis.failures import failure_facts
 from lockprobe.diagnosis.levels import level_facts, level_of
 from lockprobe.diagnosis.reasons import Taking, reason
-from lockprobe.diagnosis.wording import listing, main_verb, shorten, step_list, step_name
+from lockprobe.diagnosis.wording import listing, main_verb, step_list, step_name
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.results import Cell, Scan, StepResult, Wait, WaitEnd
+from lockprobe.sql.shorten import shorten
 
 Fact = tuple[str, str]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import StepResult
 from lockprobe.model.values import Value, literal
+from lockprobe.sql.shorten import clip
 from lockprobe.sql.statement import main_statement, split
 
 
@@ -17,15 +18,6 @@ def step_name(step: StepResult, engine: EngineName) -> str:
     if len({each.verb for each in split(step.sql, engine) if not each.is_framing}) > 1:
         return f"{step.session}'s step {step.number}"
     return f"{step.session}'s {main_verb(step.sql, engine)} (step {step.number})"
-
-
-def shorten(sql: str, width: int = 160) -> str:
-    """Keeps both ends, since a locking clause comes last."""
-    line = " ".join(sql.split())
-    if len(line) <= width:
-        return line
-    tail = width // 3
-    return f"{line[: width - tail - 5].rstrip()} ... {line[-tail:].lstrip()}"
 
 
 def plural(count: int, noun: str) -> str:
@@ -51,7 +43,7 @@ def sample_rows(
     shown = [f"({', '.join(map(show, row))})" for row in rows[:most]]
     rest = len(rows) + left_out - len(shown)
     more = f" and {rest:,} more" if rest else ""
-    return shorten(", ".join(shown), 40 * most) + more if rows else "no rows"
+    return clip(" ".join(", ".join(shown).split()), 40 * most) + more if rows else "no rows"
 
 
 def returned_rows(step: StepResult) -> str:

@@ -1,48 +1,53 @@
-"""PostgreSQL, MySQL and MariaDB behind one protocol. A driver is imported only when it is used."""
+"""Every engine behind one protocol. A family's folder, and its driver, are imported on first use.
+
+The functions here name all that such a folder must have.
+"""
+
+# mypy: disable-error-code="no-any-return"
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.errors import ServerError
+from lockprobe.model.names import EngineName
 from lockprobe.model.script import Guards
+
+if TYPE_CHECKING:
+    from lockprobe.engines.inspection import Inspector
+    from lockprobe.engines.monitor import Monitor
 
 
 def open_engine(
     endpoint: Endpoint, guards: Guards, *, own_account: bool = True
 ) -> AbstractContextManager[AnyEngine]:
     """Makes a scratch database, with an account that reaches nothing else, and removes both."""
-    if endpoint.engine.is_innodb:
-        from lockprobe.engines.innodb.engine import open_innodb
-
-        return open_innodb(endpoint, guards, own_account=own_account)
-    from lockprobe.engines.postgres.engine import open_postgres
-
-    return open_postgres(endpoint, guards, own_account=own_account)
+    return _part(endpoint.engine, "engine:open_engine")(endpoint, guards, own_account=own_account)
 
 
 def remove_leftovers(endpoint: Endpoint) -> Iterator[str]:
     """Drops the scratch databases and accounts of runs that were killed, and names them."""
-    if endpoint.engine.is_innodb:
-        from lockprobe.engines.innodb import scratch as innodb
+    return _part(endpoint.engine, "scratch:remove_leftovers")(endpoint)
 
-        return innodb.remove_leftovers(endpoint)
-    from lockprobe.engines.postgres import scratch as postgres
 
-    return postgres.remove_leftovers(endpoint)
+def inspector_for(engine: AnyEngine) -> "Inspector":
+    return _part(engine.server.engine, "inspector:inspector_for")(engine)
+
+
+def open_monitor(endpoint: Endpoint) -> "Monitor":
+    return _part(endpoint.engine, "live.monitor:LiveMonitor")(endpoint)
 
 
 def accepts_queries(endpoint: Endpoint) -> bool:
     try:
-        if endpoint.engine.is_innodb:
-            from lockprobe.engines.innodb.connection import Connection as InnodbConnection
-
-            InnodbConnection(endpoint.options).close()
-        else:
-            from lockprobe.engines.postgres.connection import Connection as PostgresConnection
-
-            PostgresConnection(endpoint.options).close()
+        _part(endpoint.engine, "connection:Connection")(endpoint.options).close()
     except ServerError:
         return False
     return True
+
+
+def _part(engine: EngineName, name: str) -> Any:
+    return resolve_name(f"{__name__}.{engine.traits.family}.{name}")

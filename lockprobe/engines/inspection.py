@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from lockprobe.engines.protocol import AnyEngine, Refused, Reply
+from lockprobe.engines.protocol import Refused, Reply
 from lockprobe.model.errors import ServerError
 from lockprobe.model.results import Budget, StepError
 from lockprobe.model.tables import Table
@@ -118,13 +118,3 @@ class Inspector(Protocol):
     def refuses_transaction(self, error: StepError) -> bool: ...
 
     def blames_rows(self, error: StepError) -> bool: ...
-
-
-def inspector_for(engine: AnyEngine) -> Inspector:
-    if engine.server.engine.is_innodb:
-        from lockprobe.engines.innodb.inspector import InnodbInspector
-
-        return InnodbInspector.of(engine)
-    from lockprobe.engines.postgres.inspector import PostgresInspector
-
-    return PostgresInspector()

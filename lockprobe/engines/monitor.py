@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from lockprobe.engines.protocol import WaitEdge
-from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.incidents import Incident, Participant
 from lockprobe.model.results import Server
 
@@ -55,13 +54,3 @@ class Monitor(Protocol):
         """Raises Refused if a query fails or times out, and ServerError if the server is lost."""
 
     def close(self) -> None: ...
-
-
-def open_monitor(endpoint: Endpoint) -> Monitor:
-    if endpoint.engine.is_innodb:
-        from lockprobe.engines.innodb.live.monitor import InnodbMonitor
-
-        return InnodbMonitor(endpoint)
-    from lockprobe.engines.postgres.live.monitor import PostgresMonitor
-
-    return PostgresMonitor(endpoint)

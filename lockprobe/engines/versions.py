@@ -3,12 +3,12 @@
 from lockprobe.model.errors import ServerError
 from lockprobe.model.names import EngineName
 
-OLDEST = {EngineName.POSTGRES: "10", EngineName.MYSQL: "8.0", EngineName.MARIADB: "10.6"}
-
 
 def is_supported(engine: EngineName, version: str) -> bool:
     """A partial version is if any that it stands for is: MariaDB 10, or no version at all."""
-    pairs = zip(version.split(".") if version else (), OLDEST[engine].split("."), strict=False)
+    pairs = zip(
+        version.split(".") if version else (), engine.traits.oldest.split("."), strict=False
+    )
     return next((int(ours) > int(oldest) for ours, oldest in pairs if ours != oldest), True)
 
 
@@ -18,4 +18,4 @@ def require_supported(engine: EngineName, version: str) -> None:
 
 
 def too_old(engine: EngineName, version: str) -> str:
-    return f"{engine.product} {version}; lockprobe needs {OLDEST[engine]} or later"
+    return f"{engine.product} {version}; lockprobe needs {engine.traits.oldest} or later"

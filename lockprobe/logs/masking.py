@@ -10,7 +10,7 @@ from itertools import groupby
 from lockprobe.model.incidents import Incident, Participant
 from lockprobe.model.locks import Keys, Lock
 from lockprobe.model.names import EngineName, LockKind
-from lockprobe.sql.lexer import VERSIONED, Word, scan
+from lockprobe.sql.lexer import VERSIONED, scan
 
 MASK = "?"
 _COMMENT = " /* ? */ "
@@ -53,18 +53,18 @@ def mask_sql(sql: str, engine: EngineName) -> str:
     sql = VERSIONED.sub("/*", sql)
     words, readable = scan(sql, engine)
     is_garbled = not readable or any(word.text == "\\" for word in words)
-    pieces, position = [], 0
+    pieces, position, syntax = [], 0, engine.traits.syntax
     for word in words:
         text = word.spelling
         pieces.append(_between(sql[position : word.start]))
         position = word.end
         # Whether a backslash escapes a quote depends on a setting. If the server read it the other
         # way, later strings are inside out. On PostgreSQL only E'...' and $$...$$ leave no doubt.
-        is_doubtful = is_garbled or (not engine.is_innodb and text[0] not in "Ee$")
+        is_doubtful = is_garbled or (not syntax.backslash_escapes and text[0] not in "Ee$")
         if is_doubtful and re.search(r"\\['\"]", text):
             readable = False
             break
-        pieces.append(MASK if _is_value(word, engine) else text)
+        pieces.append(MASK if word.is_value(syntax) else text)
     pieces.append(_between(sql[position:]) if readable else f" {MASK}")
     return "".join(pieces).strip()
 
@@ -107,9 +107,3 @@ def _mask_keys(keys: Keys) -> Keys:
 def _between(text: str) -> str:
     """All that the tokenizer skips is white space and comments."""
     return _COMMENT if text.strip() else text
-
-
-def _is_value(word: Word, engine: EngineName) -> bool:
-    if word.text == MASK:
-        return word.spelling[0] != engine.traits.syntax.name_quote
-    return word.text[0].isdigit()

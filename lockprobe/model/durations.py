@@ -1,11 +1,15 @@
-"""Lengths of time as PostgreSQL shows them, and as reports do."""
+"""Lengths of time, as users and servers write them and as reports do."""
 
-_UNITS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86400, "": 0}
+import re
+
+_UNITS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION = re.compile(rf"(\d{{1,12}}\.?\d{{0,12}}|\.\d{{1,12}}) *({'|'.join(_UNITS)})")
 
 
-def parse_seconds(shown: str) -> float:
-    number = shown.rstrip("dhimns")
-    return int(number) * _UNITS[shown[len(number) :]]
+def parse_seconds(text: str) -> float | None:
+    """None if it is no length of time. A bare number counts seconds."""
+    found = _DURATION.fullmatch(text.strip().lower())
+    return round(float(found[1]) * _UNITS[found[2]], 6) if found else None
 
 
 def show_seconds(seconds: float) -> str:

@@ -20,8 +20,13 @@ class EngineName(StrEnum):
         return self.traits.product
 
     @property
-    def is_innodb(self) -> bool:
-        return self is not EngineName.POSTGRES
+    def kin(self) -> tuple["EngineName", ...]:
+        """The engines of its family, itself among them."""
+        return tuple(each for each in EngineName if each.traits.family == self.traits.family)
+
+
+GROUPS = {engine.traits.family: engine.kin for engine in EngineName if len(engine.kin) > 1}
+"""The selectors that stand for several engines."""
 
 
 class Isolation(StrEnum):
@@ -78,4 +83,4 @@ def version_matches(wanted: str, actual: str) -> bool:
 
 def series(engine: EngineName, version: str) -> str:
     """`15` for PostgreSQL 15.20, `8.4` for MySQL 8.4.2."""
-    return ".".join(version.split(".")[: 2 if engine.is_innodb else 1])
+    return ".".join(version.split(".")[: engine.traits.series_parts])

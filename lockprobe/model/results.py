@@ -32,7 +32,7 @@ class Server:
         for name, value in self.settings.items():
             if name.endswith("transaction_isolation"):
                 return Isolation.parse(value)
-        return Isolation.REPEATABLE_READ if self.engine.is_innodb else Isolation.READ_COMMITTED
+        return Isolation(self.engine.traits.default_level)
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.engine.product, self.version, *self.chosen)))

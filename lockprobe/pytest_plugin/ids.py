@@ -36,4 +36,4 @@ def distinct(names: Iterable[str]) -> list[str]:
 def _server_id(target: Target) -> str:
     if target.url:
         return f"{target.engine}-url"
-    return str(target) if len(target.engines) == 1 else "innodb"
+    return str(target) if len(target.engines) == 1 else target.engine.traits.family

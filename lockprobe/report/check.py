@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 
 from lockprobe.diagnosis.steps import explain_step
-from lockprobe.diagnosis.wording import listing, plural, shorten, step_list
+from lockprobe.diagnosis.wording import listing, plural, step_list
 from lockprobe.model.results import Status
 from lockprobe.model.verdicts import CheckResult, Difference, ScenarioVerdict
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone
@@ -12,6 +12,7 @@ from lockprobe.report.mutations import NONE_TESTED, mutation_blocks, mutation_ta
 from lockprobe.report.places import Places
 from lockprobe.report.rerun import Rerun
 from lockprobe.report.run import failures, notes, title, variations
+from lockprobe.sql.shorten import shorten
 
 
 def check_report(result: CheckResult, rerun: Rerun, *, tables: bool = False) -> Iterator[Block]:

@@ -30,7 +30,7 @@ def draft_scenario(group: Group, schema_file: str | None = None) -> str:
         if group.pattern
         else "",
         _yaml({"title": f"{title} at {incident.time}" if incident.time else title}),
-        _yaml({"engines": ["innodb" if incident.engine.is_innodb else "postgres"]}),
+        _yaml({"engines": [incident.engine.traits.family]}),
         "setup:\n",
         *_setup(incident, schema_file),
         "steps:\n",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lockprobe.diagnosis import locks
-from lockprobe.diagnosis.wording import listing, plural, shorten
+from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.durations import show_seconds
 from lockprobe.model.incidents import (
     GRANTED,
@@ -16,6 +16,7 @@ from lockprobe.model.incidents import (
 from lockprobe.model.locks import SAFE_SNAPSHOT, Lock
 from lockprobe.model.names import LockKind
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
+from lockprobe.sql.shorten import shorten
 
 Fact = tuple[str, str]
 _SQL_WIDTH = 400
@@ -184,7 +185,7 @@ def _about(member: Participant) -> str:
 def _name(id: str, incident: Incident) -> str:
     if " " in id:  # A recording's `connection 5`, which has no transaction id.
         return id[0].upper() + id[1:]
-    return f"{'Transaction' if incident.engine.is_innodb else 'Process'} {id}"
+    return f"{incident.engine.traits.party.title()} {id}"
 
 
 def _time(seconds: float) -> str:

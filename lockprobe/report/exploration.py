@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 
 from lockprobe.diagnosis.steps import Explanation, explain_step
-from lockprobe.diagnosis.wording import plural, shorten
+from lockprobe.diagnosis.wording import plural
 from lockprobe.model.exploration import (
     CellExploration,
     Exploration,
@@ -28,6 +28,7 @@ from lockprobe.report.comparison import LEVEL_NAMES, absent, by_params
 from lockprobe.report.places import Places
 from lockprobe.report.run import failures, notes, servers, title
 from lockprobe.report.run_json import Json, cell_json, document
+from lockprobe.sql.shorten import shorten
 
 _REACH = (
     "Steps were sent one at a time, so a race inside one statement or step is out of reach."

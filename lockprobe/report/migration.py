@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from lockprobe.diagnosis.wording import listing, plural, shorten
+from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.durations import show_seconds
 from lockprobe.model.errors import ExitCode
 from lockprobe.model.migration import (
@@ -26,6 +26,7 @@ from lockprobe.report.blocks import (
     TableBlock,
     Tone,
 )
+from lockprobe.sql.shorten import shorten
 
 _VERDICTS = {
     Verdict.OK: Entry("ok", Tone.GOOD),

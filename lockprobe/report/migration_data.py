@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from lockprobe.diagnosis.wording import shorten
 from lockprobe.model.errors import ExitCode
 from lockprobe.model.migration import (
     Evidence,
@@ -15,6 +14,7 @@ from lockprobe.model.migration import (
 from lockprobe.report.junit import Case, Suite, render_junit
 from lockprobe.report.migration import statement_finding
 from lockprobe.report.run_json import Json, document
+from lockprobe.sql.shorten import shorten
 
 
 def migration_json(result: MigrationResult) -> str:

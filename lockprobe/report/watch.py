@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from textwrap import wrap
 
 from lockprobe.diagnosis import locks
-from lockprobe.diagnosis.wording import listing, plural, shorten
+from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.incidents import Incident, IncidentKind, Participant
 from lockprobe.model.locks import Lock
 from lockprobe.model.watching import Update
 from lockprobe.report.text import one_line
+from lockprobe.sql.shorten import shorten
 
 _LABEL_WIDTH = 12
 _WIDEST, _NARROWEST = 120, 40

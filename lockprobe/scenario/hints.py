@@ -1,6 +1,5 @@
 """What to do about the setup errors that come of loading one server's dump on another."""
 
-from lockprobe.model.names import EngineName
 from lockprobe.model.results import Server, StepError
 
 _OWN_SERVER = "let lockprobe start the server"
@@ -8,7 +7,7 @@ _OWN_SERVER = "let lockprobe start the server"
 
 def mend_for(error: StepError, server: Server) -> str | None:
     match error.code:
-        case "1273" if "_0900_" in error.message and server.engine is EngineName.MARIADB:
+        case "1273" if "_0900_" in error.message:
             return (
                 f"That collation is MySQL 8's, {server} lacks it, and SQL is never translated. "
                 "Run with --db mysql, or give 'mariadb:' a copy of the file with "

@@ -57,8 +57,7 @@ def _listed(table: str, listing: WordRun, lead: str, engine: EngineName) -> Iter
 def _defined(item: WordRun, table: str, engine: EngineName) -> str | None:
     if item.has_at(0, "CONSTRAINT") and item.has_at(2, "UNIQUE"):
         return item.name(1)
-    # On PostgreSQL, `key` and `index` are columns like any other.
-    openers = (*_SORTS, "KEY", "INDEX") if engine.is_innodb else ("UNIQUE",)
+    openers = (*_SORTS, "KEY", "INDEX") if engine.traits.syntax.inline_indexes else ("UNIQUE",)
     if item.keyword(0) not in openers:
         return None
     return _name(item, item.skip(0, *openers, "IF NOT EXISTS"), table)

@@ -7,7 +7,7 @@ from itertools import product
 from typing import TypeVar
 
 from lockprobe.model.errors import InputError, suggest
-from lockprobe.model.names import EngineName, Isolation, version_matches
+from lockprobe.model.names import GROUPS, EngineName, Isolation, version_matches
 from lockprobe.model.scenario import Rule, Scenario, Selector
 from lockprobe.scenario.mistakes import MistakeError
 from lockprobe.scenario.words import ENGINE_KEYS, WordError, nearest
@@ -111,7 +111,7 @@ def _with_engine(selector: Selector, term: str) -> Selector:
     engine, colon, version = term.lower().partition(":")
     if selector.engine:
         raise WordError(term, "is a second engine. Give each its own selector.")
-    if colon and engine == "innodb":
+    if colon and engine in GROUPS:
         raise WordError(term, "cannot have a version. Name the engine: mysql:8.4, mariadb:11.")
     if colon and not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})*\+?", version):
         raise WordError(term, "does not end in a version, as mysql:8.4 and mysql:8.4+ do.")

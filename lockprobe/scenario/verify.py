@@ -41,7 +41,9 @@ def verify(scenario: Scenario) -> None:
                 for filler in names.fillers(path, only=engine):
                     if found := read(path, partial(sql_path, scenario), filler):
                         files[engine].append(found)
-    _check_remarks(scenario, files[EngineName.POSTGRES])
+    for engine in scenario.engines:
+        if not engine.traits.syntax.hash_comments:
+            _check_remarks(scenario, engine, files[engine])
     for pins in scenario.sessions.values():
         names.try_every_value(pins.isolation, read_pin, Isolation.parse)
         names.try_every_value(pins.lock_timeout, read_pin, words.duration)
@@ -51,25 +53,23 @@ def verify(scenario: Scenario) -> None:
         selectors.refuse_ties(step.rows, scenario, meaning=tuple)
 
 
-def _check_remarks(scenario: Scenario, files: Iterable[Path]) -> None:
-    """Only for PostgreSQL: to the other engines, too, `#` starts a comment."""
-    engine = EngineName.POSTGRES
+def _check_remarks(scenario: Scenario, engine: EngineName, files: Iterable[Path]) -> None:
+    """For an engine to which `#` is an operator."""
     texts = [each[engine] for each in _sql(scenario) if engine in each]
 
     @cache
     def known_names() -> set[str]:
         sql = [text.value for text in texts]
         for path in files:
-            # What is wrong with a file is told once PostgreSQL is asked for.
+            # What is wrong with a file is told once the engine is asked for.
             with suppress(InputError):
                 statements = (each.sql for each in read_sql_file(path, engine).statements)
                 sql += (each for each in statements if each[:6].upper() != "INSERT")
         # `n` is a fill's row number.
         return {"n"}.union(*map(fragments.names_in, sql))
 
-    if engine in scenario.engines:
-        written = (text.origin for text in texts if isinstance(text, Passage))
-        misreads.check_remarks(written, known_names)
+    written = (text.origin for text in texts if isinstance(text, Passage))
+    misreads.check_remarks(written, known_names)
 
 
 def _sql(scenario: Scenario) -> Iterator[ByEngine]:

@@ -4,15 +4,16 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
+from lockprobe.model.durations import parse_seconds
 from lockprobe.model.errors import InputError, suggest
-from lockprobe.model.names import EngineName, LockKind, Outcome
+from lockprobe.model.names import GROUPS, EngineName, LockKind, Outcome
 from lockprobe.model.scenario import Expectation, Location
 from lockprobe.scenario import limits
 from lockprobe.scenario.mistakes import MistakeError, quote
 
 ENGINE_KEYS: dict[str, tuple[EngineName, ...]] = {
     **{engine.value: (engine,) for engine in EngineName},
-    "innodb": tuple(engine for engine in EngineName if engine.is_innodb),
+    **GROUPS,
     "default": tuple(EngineName),
 }
 """From the narrowest to the widest."""
@@ -21,7 +22,6 @@ NAME = r"\w[\w-]*"
 
 EXPECTABLE = tuple(outcome for outcome in Outcome if outcome is not Outcome.UNKNOWN)
 
-_SECONDS = {"ms": 0.001, "s": 1, "min": 60}
 _NEVER_WAITED = (Outcome.OK, Outcome.NOT_RUN, Outcome.ABORTED)
 _FORM = (
     "Write 'OUTCOME by SESSION on KIND', as in 'blocked forever by a and b on row'. "
@@ -67,10 +67,10 @@ def nearest(word: str, names: Collection[str]) -> str:
 
 def duration(text: str) -> float:
     """In seconds."""
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(ms|s|min)", text.strip().lower()[:50])
-    if not match:
+    seconds = parse_seconds(text)
+    # The servers differ on what a bare number counts.
+    if seconds is None or not text.strip()[-1].isalpha():
         raise WordError(text, "is not a duration. Give a number and a unit: 500ms, 2s or 1min.")
-    seconds = round(float(match[1]) * _SECONDS[match[2]], 6)
     # PostgreSQL would round less to 0, which means no limit at all.
     if not 0.001 <= seconds <= 24 * 3600:
         raise WordError(text, "is not between 1ms and a day. For no timeout, write 'default'.")

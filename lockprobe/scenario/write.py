@@ -9,7 +9,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
-from lockprobe.model.names import EngineName
+from lockprobe.model.names import GROUPS, EngineName
 from lockprobe.model.scenario import ByEngine, Pause, Scenario, SetupFile, SetupFill, SetupSql, Step
 
 _PLAIN = re.compile(r"(?!(?i:true|false|null)\Z)[A-Za-z][^#\n\t]*(?<![: ])")
@@ -69,10 +69,11 @@ def _step(step: Step | Pause) -> object:
 def _by_engine(texts: ByEngine, change: Callable[[str], str] = str) -> object:
     values = {str(engine): change(text.value) for engine, text in texts.items()}
     if len(values) == len(EngineName) and len(set(values.values())) == 1:
-        return values["postgres"]
-    if "mysql" in values and values["mysql"] == values.get("mariadb"):
-        values["innodb"] = values.pop("mysql")
-        del values["mariadb"]
+        return values.popitem()[1]
+    for group, engines in GROUPS.items():
+        if len(shared := {values.get(engine) for engine in engines}) == 1 and None not in shared:
+            for engine in engines:
+                values[group] = values.pop(engine)
     return values
 
 

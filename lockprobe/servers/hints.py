@@ -6,34 +6,21 @@ import shutil
 import sys
 from contextlib import suppress
 
-from lockprobe.model.names import EngineName
+from lockprobe.servers.recipe import packaging
 from lockprobe.servers.request import Request
-
-PACKAGES = {
-    "apt-get": {
-        EngineName.POSTGRES: "postgresql",
-        EngineName.MYSQL: "mysql-server",
-        EngineName.MARIADB: "mariadb-server-core mariadb-client-core",
-    },
-    "dnf": {
-        EngineName.POSTGRES: "postgresql-server",
-        EngineName.MYSQL: "mysql-server",
-        EngineName.MARIADB: "mariadb-server",
-    },
-}
-FORMULAS = {EngineName.POSTGRES: "postgresql"}
 
 
 def install_server(request: Request) -> str:
+    packaged = packaging(request.engine)
     if sys.platform == "darwin":
         version = f"@{request.version}" if request.version else ""
-        return f"brew install {FORMULAS.get(request.engine, request.engine)}{version}"
-    # A distribution carries one version, and Debian has no MySQL at all.
-    if request.version or (request.engine is EngineName.MYSQL and _distribution() == "debian"):
+        return f"brew install {packaged.packages['brew']}{version}"
+    # A distribution carries one version at most.
+    if request.version or _distribution() in packaged.missing_from:
         return ""
-    for manager, packages in PACKAGES.items():
+    for manager in ("apt-get", "dnf"):
         if shutil.which(manager):
-            return _as_root(f"{manager} install {packages[request.engine]}")
+            return _as_root(f"{manager} install {packaged.packages[manager]}")
     return ""
 
 

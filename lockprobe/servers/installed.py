@@ -10,28 +10,17 @@ from lockprobe.engines.versions import is_supported, too_old
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.names import EngineName
 from lockprobe.servers import hints, local
-from lockprobe.servers.local.program import Program, identify
+from lockprobe.servers.program import Program, version_order
+from lockprobe.servers.recipe import packaging, recipe_for
 from lockprobe.servers.request import Request, Source, Unavailable
-from lockprobe.servers.versions import version_order
 
-NAMES = {
-    EngineName.POSTGRES: ("postgres",),
-    EngineName.MYSQL: ("mysqld",),
-    EngineName.MARIADB: ("mariadbd", "mysqld"),
-}
-# Packagers keep server programs off PATH, or on root's alone.
+_HOMEBREW = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
 USUAL_FOLDERS = (
-    "/usr/lib/postgresql/*/bin",  # Debian
-    "/usr/pgsql-*/bin",  # RHEL, from the PostgreSQL project's packages
-    "/usr/sbin",
-    "/usr/libexec",  # RHEL
-    "/usr/local/pgsql/bin",  # built from source
-    "/usr/local/mysql/bin",
-    "/Applications/Postgres.app/Contents/Versions/*/bin",
+    *dict.fromkeys(folder for engine in EngineName for folder in recipe_for(engine).FOLDERS),
     *(
-        f"{homebrew}/opt/{formula}*/bin"
-        for homebrew in ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
-        for formula in ("postgresql", "mysql", "mariadb")
+        f"{home}/opt/{packaging(each).packages['brew']}*/bin"
+        for home in _HOMEBREW
+        for each in EngineName
     ),
 )
 
@@ -54,8 +43,7 @@ def programs(engine: EngineName) -> Iterator[Program]:
     folders = [folder for folder in os.get_exec_path() if folder]
     for pattern in USUAL_FOLDERS:
         folders += sorted(glob(pattern), key=version_order, reverse=True)  # noqa: PTH207
-    candidates = (Path(folder, name) for folder in folders for name in NAMES[engine])
+    candidates = (Path(folder, name) for folder in folders for name in packaging(engine).programs)
     for path in dict.fromkeys(path.resolve() for path in candidates if os.access(path, os.X_OK)):
-        program = identify(path)
-        if program and program.engine is engine:
+        if program := local.identify(path, engine):
             yield program

@@ -9,7 +9,7 @@ from lockprobe.model.names import EngineName
 from lockprobe.servers import cache, download, installed
 from lockprobe.servers.docker import images
 from lockprobe.servers.docker.client import connect, docker_errors
-from lockprobe.servers.local.program import Program
+from lockprobe.servers.program import Program
 from lockprobe.servers.request import Source, Unavailable
 
 
@@ -61,7 +61,8 @@ def _docker() -> SourceSurvey:
 
 def _download() -> SourceSurvey:
     if usable := cache.is_writable():
-        note = f"PostgreSQL and MySQL, where conda-forge has a build, into {cache.folder()}"
+        products = " and ".join(engine.product for engine in download.PACKAGES)
+        note = f"{products}, where conda-forge has a build, into {cache.folder()}"
     else:
         note = f"{cache.folder()} cannot be written to; LOCKPROBE_CACHE names another folder"
     return SourceSurvey(Source.DOWNLOAD, usable, note, _found(download.programs))

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.names import EngineName
-from lockprobe.servers.urls import Url, parse_url
+from lockprobe.servers.urls import SCHEMES, Url, parse_url
 
-INNODB = (EngineName.MYSQL, EngineName.MARIADB)
 _PLUMBING = re.compile("dir|file|port|socket|listen|bind|address|network|grant|mysqlx|admin")
 
 
@@ -33,7 +32,8 @@ class Target:
         return name + "".join(f"+{setting}={value}" for setting, value in self.settings)
 
 
-DEFAULT_TARGETS = (Target((EngineName.POSTGRES,)), Target(INNODB))
+DEFAULT_TARGETS = tuple(dict.fromkeys(Target(engine.kin) for engine in EngineName))
+"""One server of each family."""
 
 
 def parse_target(text: str) -> Target:
@@ -42,7 +42,7 @@ def parse_target(text: str) -> Target:
         if "?" not in text and re.search(r"\+\w+=[^/@]*$", text):
             raise InputError("A setting can follow only a server that lockprobe starts, not a URL.")
         url = parse_url(text)
-        others = [other for other in INNODB if url.engine.is_innodb and other is not url.engine]
+        others = [other for other in url.engine.kin if other is not url.engine]
         return Target((url.engine, *others), url=url)
 
     # Anything but a plain word may be a mistyped URL with a password in it, and is not quoted.
@@ -54,10 +54,8 @@ def parse_target(text: str) -> Target:
             "(mysql:8.4) or settings (mariadb+innodb_snapshot_isolation=ON), "
             "or a URL (postgresql://user:password@host/database)."
         )
-    try:
-        engine = EngineName("postgres" if name == "postgresql" else name)
-    except ValueError:
-        raise InputError(f"'{name}' is not an engine. {suggest(name, EngineName)}") from None
+    if not (engine := SCHEMES.get(name)):
+        raise InputError(f"'{name}' is not an engine. {suggest(name, EngineName)}")
     if colon and not re.fullmatch(r"[0-9]+(\.[0-9]+){0,2}", version):
         raise InputError(
             f"After '{name}:' comes a version, as in postgres:16 or mysql:8.4, "

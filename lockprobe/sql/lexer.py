@@ -31,12 +31,21 @@ class Word(NamedTuple):
         quote = self.spelling[0]
         return self.spelling[1:-1].replace(quote * 2, quote) if quote in "'\"`" else self.spelling
 
+    def is_value(self, syntax: Syntax) -> bool:
+        first = self.spelling[0]
+        return first != syntax.name_quote if self.text == QUOTED else first.isdigit()
+
 
 def scan(
     sql: str, engine: EngineName, offset: int = 0, most: int | None = None
 ) -> tuple[list[Word], bool]:
     """The words outside comments, up to any quote that is never closed, and whether none is."""
-    syntax = engine.traits.syntax
+    return scan_by(sql, engine.traits.syntax, offset, most)
+
+
+def scan_by(
+    sql: str, syntax: Syntax, offset: int = 0, most: int | None = None
+) -> tuple[list[Word], bool]:
     words: list[Word] = []
     pattern, at, in_versioned = _pattern(syntax), 0, False
     while len(words) != most and (found := pattern.search(sql, at)):

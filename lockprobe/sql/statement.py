@@ -133,11 +133,14 @@ class Statement(WordRun):
             for event in _EVENTS.get(verb, set()) | also:
                 yield event, run.name(run.unqualified(at + 1)).lower()
 
-    @property
-    def shape(self) -> tuple[str, ...]:
-        """The same for two statements that differ only in their values."""
-        spellings = (word.spelling.upper() for word in self.words)
-        return tuple(QUOTED if each[0].isdigit() or each[-1] == "'" else each for each in spellings)
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for statements that differ only in values, in how many, or in comments."""
+        syntax = self.engine.traits.syntax
+        text = " ".join(QUOTED if word.is_value(syntax) else word.spelling for word in self.words)
+        text = re.sub(r"(?:[-.] )?\?|\$\d+", QUOTED, text.upper())
+        text = re.sub(r"\?(?: , \?)+", QUOTED, text)
+        return re.sub(r"(\([^()]*\))(?: , \1)+", r"\1", text)
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.servers.borrowed import ONE_LEVEL, STUCK, WAIT, account, least_rights, stuck_run
-from tests.support import ACCOUNTS, Outside, cli, command, environment
+from tests.support import ACCOUNTS, Outside, cli, command, environment, is_innodb
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_evidence_holds_nothing_of_other_clients(outside, shop, write):
         holder.query("ROLLBACK")
         blocked.join()
     assert "BLOCKED" in result.stdout
-    assert ("lock struct" if outside.engine.is_innodb else "pg_locks") in result.stdout
+    assert ("lock struct" if is_innodb(outside.engine) else "pg_locks") in result.stdout
     for secret in ("4111", "orders", outside.password):
         assert secret not in result.stdout + result.stderr
 
@@ -73,14 +73,14 @@ def test_a_wrong_password(outside, write):
     assert result.returncode == 3
     assert "FAILED" in result.stdout
     assert (
-        "Access denied" if outside.engine.is_innodb else "password authentication failed"
+        "Access denied" if is_innodb(outside.engine) else "password authentication failed"
     ) in " ".join(result.stdout.split())
     assert "hunter2" not in result.stdout + result.stderr
     assert "Traceback" not in result.stderr
 
 
 def test_an_account_that_cannot_make_another_is_told_the_grant_and_the_way_round(outside, write):
-    innodb = outside.engine.is_innodb
+    innodb = is_innodb(outside.engine)
     rights = ["ALL ON `lockprobe%`.* TO {}", "PROCESS ON *.* TO {}"] if innodb else ["CREATEDB"]
     with account(outside, rights) as url:
         run = ("run", write(WAIT), "--db", url, *ONE_LEVEL, "--format", "json")
@@ -97,14 +97,14 @@ def test_an_account_with_no_rights(outside, write):
     with account(outside, []) as url:
         result = cli("doctor", url)
     assert result.returncode == 3
-    assert ("GRANT PROCESS" if outside.engine.is_innodb else "CREATEROLE") in " ".join(
+    assert ("GRANT PROCESS" if is_innodb(outside.engine) else "CREATEROLE") in " ".join(
         result.stdout.split()
     )
 
 
 def test_a_managed_server_with_no_superuser(outside, write):
     """On InnoDB this account cannot read performance_schema, so a metadata wait has no holder."""
-    innodb = outside.engine.is_innodb
+    innodb = is_innodb(outside.engine)
     scenario = write(
         ACCOUNTS
         + """
@@ -223,7 +223,7 @@ def test_a_server_killed_in_the_middle_of_a_run(target, write):
         stuck_run(doomed, quick, write(STUCK), write(WAIT, "late.yaml")) as process,
     ):
         [server] = set(psutil.Process().children()) - ours - {psutil.Process(process.pid)}
-        server.send_signal(signal.SIGKILL if doomed.engine.is_innodb else signal.SIGQUIT)
+        server.send_signal(signal.SIGKILL if is_innodb(doomed.engine) else signal.SIGQUIT)
         output, errors = process.communicate(timeout=120)
     statuses = [each["cells"][0]["status"] for each in json.loads(output)["scenarios"]]
     assert (process.returncode, statuses) == (3, ["ran", "failed", "failed"])

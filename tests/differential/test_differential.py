@@ -14,6 +14,7 @@ from lockprobe.model.names import Isolation
 from lockprobe.scenario.load import loads
 from tests.differential import plain_runner, plain_servers
 from tests.differential.random_scenarios import SETUP, Case, generate
+from tests.support import is_innodb
 
 FIRST, _, COUNT = os.environ.get("LOCKPROBE_TEST_SEEDS", "24").rpartition("+")
 SEEDS = range(int(FIRST or 0), int(FIRST or 0) + int(COUNT))
@@ -37,7 +38,7 @@ def second(outside):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_scenario_ends_as_in_the_second_runner(lab, second, seed, record_property):
-    case = generate(seed, innodb=lab.engine.is_innodb)
+    case = generate(seed, innodb=is_innodb(lab.engine))
     if not agree_at_once(lab, second, case, f"Seed {seed}"):
         record_property("raced", True)
 

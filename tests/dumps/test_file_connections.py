@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import ACCOUNTS
+from tests.support import ACCOUNTS, is_innodb
 
 
 def test_a_files_settings_end_with_it(lab, tmp_path):
@@ -11,7 +11,7 @@ def test_a_files_settings_end_with_it(lab, tmp_path):
         "CREATE TABLE notes (account_id INT, FOREIGN KEY (account_id) REFERENCES accounts (id));"
         + (
             "SET FOREIGN_KEY_CHECKS = 0; LOCK TABLES accounts WRITE;"
-            if lab.engine.is_innodb
+            if is_innodb(lab.engine)
             else "SET search_path = ''; SET session_replication_role = replica;"
         )
     )

@@ -9,7 +9,7 @@ import pytest
 
 from lockprobe import api
 from lockprobe.model.results import Status
-from tests.support import Lab, Outside, causes, cli, outcomes
+from tests.support import Lab, Outside, causes, cli, is_innodb, outcomes
 
 HERE = Path(__file__).parent
 NAMES = [("O'Brien; -- /* ${x} \\",), ("Zoë 🔒\n\\.\nDELIMITER ;;\r\nUSE shop;",)]
@@ -37,7 +37,7 @@ class Shop:
         self.options = outside.endpoint.options
 
     def run(self, program, *arguments, stdin=None):
-        if self.outside.engine.is_innodb:
+        if is_innodb(self.outside.engine):
             login = ["--no-defaults", "-S", self.options["unix_socket"], "-u", self.options["user"]]
             login.append("--default-character-set=utf8mb4")
         else:
@@ -67,7 +67,7 @@ class Shop:
 def shop(outside):
     shop = Shop(outside)
     outside.query("CREATE DATABASE shop")
-    if outside.engine.is_innodb:
+    if is_innodb(outside.engine):
         shop.run("mariadb", "--comments", "shop", stdin=(HERE / "shop.innodb.sql").read_bytes())
     else:
         outside.query("CREATE ROLE shop_owner", "CREATE ROLE shop_app")
@@ -75,7 +75,7 @@ def shop(outside):
         shop.run("psql", "-X", "-v", "ON_ERROR_STOP=1", "shop", stdin=script)
     yield shop
     outside.query("DROP DATABASE shop")
-    if not outside.engine.is_innodb:
+    if not is_innodb(outside.engine):
         outside.query("DROP ROLE shop_owner, shop_app")
 
 
@@ -139,15 +139,15 @@ def test_mysqldump_and_mariadb_dump(shop, tmp_path, options, left_out):
 
 
 def test_the_scripts_that_made_the_shop_load_too(lab, tmp_path):
-    family = "innodb" if lab.engine.is_innodb else "postgres"
+    family = "innodb" if is_innodb(lab.engine) else "postgres"
     script = tmp_path / "script.sql"
-    enter = b"USE shop\n" if lab.engine.is_innodb else b"\\c shop\n"
+    enter = b"USE shop\n" if is_innodb(lab.engine) else b"\\c shop\n"
     script.write_bytes(enter + (HERE / f"shop.{family}.sql").read_bytes())
     assert_is_the_shop(lab, script)
 
 
 def test_from_a_schema_dump_to_a_comparison(shop, target, tmp_path):
-    schema_only = ["--no-data", "--routines"] if shop.outside.engine.is_innodb else ["-s"]
+    schema_only = ["--no-data", "--routines"] if is_innodb(shop.outside.engine) else ["-s"]
     shop.dump(tmp_path, *schema_only)
     (tmp_path / "cancel.yaml").write_text(
         "setup:\n"
@@ -167,7 +167,7 @@ def test_from_a_schema_dump_to_a_comparison(shop, target, tmp_path):
 @pytest.mark.parametrize("use_url_account", [False, True])
 def test_a_file_cannot_leave_the_scratch_database(shop, tmp_path, use_url_account):
     script = tmp_path / "reset.sql"
-    if shop.outside.engine.is_innodb:
+    if is_innodb(shop.outside.engine):
         script.write_text(
             "/*!40000 DROP DATABASE shop */; DROP SCHEMA shop; USE shop;\n"
             "SET FOREIGN_KEY_CHECKS = 0; DROP TABLE IF EXISTS shop.orders;\nDROP TABLE orders;"

@@ -4,7 +4,7 @@ import pytest
 
 from lockprobe.diagnosis.failures import retry_of
 from lockprobe.model.results import Budget, Condition
-from tests.support import ACCOUNTS
+from tests.support import ACCOUNTS, is_innodb
 
 HELD = ACCOUNTS + "steps:\n  - a: BEGIN; UPDATE accounts SET balance = 1 WHERE id = 20\n"
 
@@ -20,7 +20,7 @@ def test_a_lock_timeout_undoes_the_transaction_or_only_the_statement(lab):
   - c: SELECT balance FROM accounts WHERE id = 10
 """
     )
-    error, innodb = steps[3].error, lab.engine.is_innodb
+    error, innodb = steps[3].error, is_innodb(lab.engine)
     assert error.budget == Budget("innodb_lock_wait_timeout" if innodb else "lock_timeout", 1)
     assert error.rolled_back == retry_of(steps[3]) == ("statement" if innodb else "transaction")
     assert steps[5].rows == ((0 if innodb else 100,),)
@@ -66,7 +66,7 @@ def test_a_deadlock_undoes_the_transaction(lab):
 """
     )[4]
     assert (step.error.rolled_back, retry_of(step)) == ("transaction", "transaction")
-    assert step.error.transaction_open != lab.engine.is_innodb
+    assert step.error.transaction_open != is_innodb(lab.engine)
 
 
 @pytest.mark.on("postgres")
@@ -95,7 +95,7 @@ def test_sessions_that_are_not_fit_for_a_pool(lab):
       innodb: SET lock_wait_timeout = 7; SET lock_wait_timeout = DEFAULT
 """
     )
-    innodb = lab.engine.is_innodb
+    innodb = is_innodb(lab.engine)
     assert cell.unfit == {
         "a": Condition("open"),
         "stuck": Condition("waiting"),
@@ -117,7 +117,7 @@ steps:
 """
     )
     flagged = [note.split(" is ")[0] for note in cell.notes if "full scan of accounts" in note]
-    assert flagged == (["a's UPDATE (step 2)"] if lab.engine.is_innodb else [])
+    assert flagged == (["a's UPDATE (step 2)"] if is_innodb(lab.engine) else [])
 
 
 @pytest.mark.on("mysql", "mariadb")

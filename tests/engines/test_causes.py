@@ -5,7 +5,7 @@ import pytest
 from lockprobe.diagnosis.steps import explain_step
 from lockprobe.model.locks import Partition
 from lockprobe.model.results import WideRead
-from tests.support import ACCOUNTS, causes
+from tests.support import ACCOUNTS, causes, is_innodb
 
 CARDS = (
     ACCOUNTS
@@ -82,7 +82,7 @@ steps:
     }
     place = (
         "events.PRIMARY (partition recent)"
-        if lab.engine.is_innodb
+        if is_innodb(lab.engine)
         else "recent (a partition of events)"
     )
     assert facts(cell, 2)["a holds"].startswith(f"a row lock on {place}, at id = 11")

@@ -4,7 +4,7 @@ import pytest
 
 from lockprobe import api
 from lockprobe.scenario.load import loads
-from tests.support import ACCOUNTS
+from tests.support import ACCOUNTS, is_innodb
 
 READ = "SELECT * FROM accounts"
 FOR_THE_SESSION = {
@@ -45,11 +45,11 @@ def test_for_the_session(lab):
 
 def test_for_one_transaction(lab):
     choose = "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"
-    begin = [choose, "BEGIN"] if lab.engine.is_innodb else ["BEGIN", choose]
+    begin = [choose, "BEGIN"] if is_innodb(lab.engine) else ["BEGIN", choose]
     expected = ["serializable", "repeatable-read"]
     assert levels(lab, *begin, READ, "COMMIT", READ) == expected
     assert levels(lab, "; ".join([*begin, READ, "COMMIT"]), READ) == expected
-    if lab.engine.is_innodb:
+    if is_innodb(lab.engine):
         assert levels(lab, choose, READ, READ) == expected
 
 

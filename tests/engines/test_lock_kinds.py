@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import ACCOUNTS, causes, outcomes
+from tests.support import ACCOUNTS, causes, is_innodb, outcomes
 
 innodb = pytest.mark.on("mysql", "mariadb")
 postgres = pytest.mark.on("postgres")
@@ -47,7 +47,7 @@ steps:
   - a: ROLLBACK
 """
     )
-    if not lab.engine.is_innodb:
+    if not is_innodb(lab.engine):
         assert outcomes(steps) == {}
         return
     assert outcomes(steps) == {4: "blocked"}
@@ -70,7 +70,7 @@ steps:
   - reader: COMMIT
 """
     )
-    kind = "metadata" if lab.engine.is_innodb else "table"
+    kind = "metadata" if is_innodb(lab.engine) else "table"
     assert causes(steps[5]) == [("reader", 3, kind)]
     assert causes(steps[6]) == [("ddl", 5, kind)]
     assert [steps[n].waits[0].lock.queued for n in (5, 6)] == [False, True]
@@ -91,7 +91,7 @@ steps:
   - locker: {postgres: COMMIT, innodb: UNLOCK TABLES}
 """
     )
-    assert causes(steps[3]) == [("locker", 2, "metadata" if lab.engine.is_innodb else "table")]
+    assert causes(steps[3]) == [("locker", 2, "metadata" if is_innodb(lab.engine) else "table")]
     assert steps[3].waits[0].released_by == 4
 
 
@@ -139,7 +139,7 @@ steps:
   - a: *free
 """)
     assert causes(steps[5]) == [("a", 3, "advisory")]
-    assert steps[5].waits[0].lock.name == ("'job'" if lab.engine.is_innodb else "-2")
+    assert steps[5].waits[0].lock.name == ("'job'" if is_innodb(lab.engine) else "-2")
     assert steps[5].waits[0].released_by == 6
 
 
@@ -158,13 +158,13 @@ steps:
     )
     assert outcomes(steps) == {5: "duplicate_key"}
     assert steps[5].blocked
-    assert causes(steps[5]) == [("a", 3, "row" if lab.engine.is_innodb else "transaction")]
+    assert causes(steps[5]) == [("a", 3, "row" if is_innodb(lab.engine) else "transaction")]
     lock = steps[5].waits[0].lock
     assert (lock.table, lock.index) == (
         "accounts",
-        "PRIMARY" if lab.engine.is_innodb else "accounts_pkey",
+        "PRIMARY" if is_innodb(lab.engine) else "accounts_pkey",
     )
-    assert not lab.engine.is_innodb or lock.keys.record == ("50",)
+    assert not is_innodb(lab.engine) or lock.keys.record == ("50",)
 
 
 @postgres

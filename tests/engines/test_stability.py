@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from lockprobe import api
-from tests.support import ACCOUNTS, causes
+from tests.support import ACCOUNTS, causes, is_innodb
 
 RUNS = int(os.environ.get("LOCKPROBE_TEST_RUNS", "10"))
 
@@ -25,7 +25,7 @@ def busy_cores():
 def test_outbox(lab, busy_cores):
     for cell in api.run("outbox", db=lab.databases, repeat=RUNS).scenarios[0].cells:
         assert (cell.count, cell.variations) == (RUNS, ())
-        stalls = (lab.engine.is_innodb, cell.isolation, cell.params["backlog"])
+        stalls = (is_innodb(lab.engine), cell.isolation, cell.params["backlog"])
         expected = [[("worker", 2, "gap")]] if stalls == (True, "repeatable-read", "5") else []
         assert [causes(step) for step in cell.steps if step.outcome != "ok"] == expected
 

@@ -7,7 +7,7 @@ import pytest
 
 from lockprobe import api
 from lockprobe.model.errors import ExitCode
-from tests.support import ACCOUNTS, Lab, causes, outcomes
+from tests.support import ACCOUNTS, Lab, causes, is_innodb, outcomes
 
 HELD = ACCOUNTS + "steps:\n  - a: BEGIN; UPDATE accounts SET balance = 1 WHERE id = 10\n"
 
@@ -70,11 +70,11 @@ def test_wait_lets_a_timeout_fire(lab):
     step = cell.steps[1]
     assert (step.outcome, step.error.code) == (
         "lock_timeout",
-        "1205" if lab.engine.is_innodb else "55P03",
+        "1205" if is_innodb(lab.engine) else "55P03",
     )
     assert causes(step) == [("a", 1, "row")]
     assert step.waits[0].end == "failed"
-    assert any("2 s, rounded up" in note for note in cell.notes) == lab.engine.is_innodb
+    assert any("2 s, rounded up" in note for note in cell.notes) == is_innodb(lab.engine)
 
 
 @pytest.mark.on("postgres")
@@ -139,7 +139,7 @@ steps:
   - a: SELECT 1
 """
     )
-    assert outcomes(steps) == {1: "foreign_key"} | ({} if lab.engine.is_innodb else {2: "aborted"})
+    assert outcomes(steps) == {1: "foreign_key"} | ({} if is_innodb(lab.engine) else {2: "aborted"})
 
 
 @pytest.mark.parametrize(("expect", "code"), [("ok", ExitCode.BAD_INPUT), ("error", ExitCode.OK)])

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from lockprobe import api
-from tests.support import ACCOUNTS, Lab, causes, outcomes
+from tests.support import ACCOUNTS, Lab, causes, is_innodb, outcomes
 
 innodb = pytest.mark.on("mysql", "mariadb")
 SHARE = "{postgres: %s FOR SHARE, innodb: %s LOCK IN SHARE MODE}"
@@ -147,7 +147,7 @@ steps:
     )
     assert causes(steps[2]) == [("a", 1, "row")]
     # InnoDB queues everyone behind the holder, PostgreSQL behind the first waiter.
-    first = [("a", 1, "row")] if lab.engine.is_innodb else []
+    first = [("a", 1, "row")] if is_innodb(lab.engine) else []
     assert causes(steps[3]) == [*first, ("b", 2, "row")]
     assert steps[3].waits[-1].released_by == 5
     assert {wait.lock.keys.record for wait in steps[3].waits} == {("20",)}

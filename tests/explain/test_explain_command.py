@@ -7,6 +7,7 @@ from lockprobe.jobs.explain import grouping
 from lockprobe.logs.lines import LONGEST
 from lockprobe.model.names import EngineName
 from lockprobe.scenario.load import load
+from lockprobe.sql.statement import Statement
 from tests.logs.samples import FOLDER, explain, sample
 from tests.support import cli
 
@@ -90,7 +91,7 @@ def test_statements_are_alike_whatever_their_values():
         "INSERT INTO t VALUES (1, 'a')",
         "insert into t\nvalues (-2.5, 'b'), (3, 'c') /* 7 */",
     ]
-    assert len({grouping.shape(sql, EngineName.MYSQL) for sql in statements}) == 1
+    assert len({Statement(sql, EngineName.MYSQL).fingerprint for sql in statements}) == 1
 
 
 def test_groups_beyond_the_limit_are_counted(monkeypatch):

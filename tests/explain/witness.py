@@ -10,9 +10,8 @@ from lockprobe import api
 from lockprobe.engines.innodb import status
 from lockprobe.model.names import EngineName
 from lockprobe.scenario.load import loads
-from lockprobe.servers.local import innodb, postgres
-from lockprobe.servers.settings import server_flags
-from tests.support import until
+from lockprobe.servers.recipe import recipe_for
+from tests.support import is_innodb, until
 
 LOGGING = {
     EngineName.POSTGRES: [
@@ -43,7 +42,7 @@ class Witness:
         workspace, folder = workspaces[0], workspaces[0].data / "log"
         self._files = (
             {"stderr": workspace.log}
-            if self.engine.is_innodb
+            if is_innodb(self.engine)
             else {
                 "stderr": folder / "server.log",
                 "csvlog": folder / "server.csv",
@@ -57,12 +56,12 @@ class Witness:
         workspaces = []
         with api.Databases(target, source="installed") as databases:
             with pytest.MonkeyPatch.context() as patch:
-                for module in (postgres, innodb):
+                for module in set(map(recipe_for, EngineName)):
                     patch.setattr(
                         module,
                         "server_flags",
-                        lambda engine, *rest: [
-                            *server_flags(engine, *rest),
+                        lambda engine, chosen, usual=module.server_flags: [
+                            *usual(engine, chosen),
                             *LOGGING[engine],
                             *flags,
                         ],
@@ -80,12 +79,12 @@ class Witness:
                 status, "_text", lambda *args: statuses.append(read_status(*args)) or statuses[-1]
             )
             cell = self._cell(scenario, params)
-        if not self.engine.is_innodb:
+        if not is_innodb(self.engine):
             self._flush()
         logs = {form: _since(file, starts[form]) for form, file in self._files.items()}
         if waits := [text for text in statuses if "TRX HAS BEEN WAITING" in text]:
             logs["status"] = waits[-1]
-        if self.engine.is_innodb and any(step.outcome == "deadlock" for step in cell.steps):
+        if is_innodb(self.engine) and any(step.outcome == "deadlock" for step in cell.steps):
             logs["status"] = statuses[-1]
         return Testimony(cell, logs)
 

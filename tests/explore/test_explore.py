@@ -6,7 +6,7 @@ import pytest
 
 import lockprobe
 from lockprobe.scenario.load import loads
-from tests.support import ACCOUNTS, cli
+from tests.support import ACCOUNTS, cli, is_innodb
 
 SERIAL = (
     ACCOUNTS
@@ -51,7 +51,7 @@ def test_924_orders_take_at_most_92_runs(lab, reads_first):
         cell = explore(lab, text, level)
         assert (cell.orders, cell.is_complete) == (924, True)
         assert cell.runs <= 92
-        has_gaps = lab.engine.is_innodb and level == "repeatable-read"
+        has_gaps = is_innodb(lab.engine) and level == "repeatable-read"
         found = {finding.kind: len(finding.order) for finding in cell.findings}
         assert found == ({"deadlock": 6, "wait": 3} if has_gaps else {})
 

@@ -15,7 +15,7 @@ from lockprobe.report.html.explain import explain_html
 from lockprobe.report.markdown import render_markdown
 from lockprobe.report.run import run_report
 from tests.explain.witness import Witness
-from tests.support import cli
+from tests.support import cli, is_innodb
 
 browser = pytest.mark.browser
 MARKUP = '</text></svg><script>window.ran=1</script><img src="x.png">'
@@ -25,7 +25,7 @@ ROW = Lock(LockKind.ROW, "t", "PRIMARY", held_mode="X", keys=Keys((), ("1",)))
 @pytest.fixture(scope="session")
 def deadlock_log(target):
     with Witness.start(target) as witness:
-        if witness.engine.is_innodb:
+        if is_innodb(witness.engine):
             return witness.run("gap-then-insert", check="locking").logs["stderr"]
         return witness.run("opposite-order", locking="as-needed").logs["stderr"]
 

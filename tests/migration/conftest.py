@@ -1,6 +1,7 @@
 import pytest
 
 from lockprobe import api
+from tests.support import is_innodb
 
 # Schema-only, as most dumps are, and the same on every engine.
 SHOP = """
@@ -36,4 +37,4 @@ def rehearse(lab, tmp_path, monkeypatch):
 @pytest.fixture
 def timeout(lab):
     """The statement that bounds a wait for a table."""
-    return "SET lock_wait_timeout = 2;" if lab.engine.is_innodb else "SET lock_timeout = '2s';"
+    return "SET lock_wait_timeout = 2;" if is_innodb(lab.engine) else "SET lock_timeout = '2s';"

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support import is_innodb
+
 COMMON = """
 CREATE TABLE region (code CHAR(2) NOT NULL, year SMALLINT NOT NULL, PRIMARY KEY (code, year));
 CREATE TABLE person (
@@ -38,10 +40,10 @@ UNFILLABLE = "CREATE TABLE hard (id INT PRIMARY KEY, code VARCHAR(9) NOT NULL CH
 
 
 def test_rows_fit_keys_checks_and_common_types(rehearse, lab):
-    odd = ["`a``%b`"] if lab.engine.is_innodb else ['"Odd one"."a""%b"', "events"]
+    odd = ["`a``%b`"] if is_innodb(lab.engine) else ['"Odd one"."a""%b"', "events"]
     cell = rehearse(
         "".join(f"UPDATE {name} SET c = 0;" for name in ("person", "orders", *odd)),
-        schema=COMMON + (INNODB if lab.engine.is_innodb else POSTGRES),
+        schema=COMMON + (INNODB if is_innodb(lab.engine) else POSTGRES),
     )
     for each in cell.statements:
         assert [problem.concern for problem in each.problems] == ["scan"], each.problems

@@ -8,13 +8,13 @@ from xml.etree import ElementTree
 import pytest
 
 from lockprobe import api
-from tests.support import cli
+from tests.support import cli, is_innodb
 
 TOOLS = Path(__file__).parent / "tools"
 
 
 def printed_by(tool, lab):
-    family = "innodb" if lab.engine.is_innodb else "postgres"
+    family = "innodb" if is_innodb(lab.engine) else "postgres"
     schema, up = (TOOLS / f"{tool}-{number}.{family}.sql" for number in (1, 2))
     (cell,) = api.migration(up, schema=schema, db=lab.databases).cells
     return [
@@ -26,7 +26,7 @@ def printed_by(tool, lab):
 
 @pytest.mark.on("postgres", "mariadb")
 def test_alembic(lab):
-    index = [("CREATE INDEX", ["queue"])] if lab.engine.is_innodb else []
+    index = [("CREATE INDEX", ["queue"])] if is_innodb(lab.engine) else []
     expected = [("ALTER TABLE", ["queue"]), ("UPDATE orders", ["scan"]), *index]
     assert printed_by("alembic", lab) == expected
 
@@ -35,7 +35,7 @@ def test_alembic(lab):
 def test_django(lab):
     queue, run_python = ("ALTER TABLE", ["queue"]), ("-- THIS", ["untested"])
     expected = [queue, queue, run_python, ("CREATE INDEX", ["scan"])]
-    if lab.engine.is_innodb:
+    if is_innodb(lab.engine):
         expected = [queue, queue, ("ALTER TABLE", ["rewrite", "queue"]), run_python]
     assert printed_by("django", lab) == expected
 

@@ -3,6 +3,7 @@
 import pytest
 
 from lockprobe import api
+from tests.support import is_innodb
 
 pytestmark = pytest.mark.on("postgres", "mariadb")
 ADD = "ALTER TABLE t ADD COLUMN d int;"
@@ -258,7 +259,7 @@ def test_a_comment_accepts_only_what_it_names(rehearse):
 
 
 def test_accounts_and_other_databases_are_left_alone(rehearse, outside, timeout):
-    if outside.engine.is_innodb:
+    if is_innodb(outside.engine):
         sql = "CREATE DATABASE elsewhere; USE elsewhere; CREATE USER zed; SET GLOBAL max_connections = 11;"
         asked = "SELECT schema_name FROM information_schema.schemata UNION SELECT user FROM mysql.user UNION SELECT @@max_connections"
     else:
@@ -272,7 +273,7 @@ def test_accounts_and_other_databases_are_left_alone(rehearse, outside, timeout)
 
 
 def test_a_throwaway_account_sees_a_rewrite(rehearse, outside):
-    change = "MODIFY c bigint" if outside.engine.is_innodb else "ALTER c TYPE bigint"
+    change = "MODIFY c bigint" if is_innodb(outside.engine) else "ALTER c TYPE bigint"
     statement = rehearse(f"ALTER TABLE t {change}", db=outside.url()).statements[0]
     assert (concerns(statement), statement.work_evidence) == (["rewrite", "queue"], "observed")
     assert outside.leftovers() == []

@@ -14,6 +14,7 @@ from lockprobe.scenario.load import from_data, load
 from lockprobe.scenario.params import combinations
 from lockprobe.scenario.prepare import prepare
 from lockprobe.sql.statement import split
+from tests.support import is_innodb
 
 POSTGRES, MYSQL, MARIADB = EngineName
 
@@ -247,7 +248,7 @@ STRING = st.text("ab;'\\-/*$\"`\n ", max_size=8)
 def test_inserts_that_skip_the_tokenizer_split_as_it_would_split_them(engine, values):
     text = ""
     for prefix, value in values:
-        if engine.is_innodb or prefix == "E":
+        if is_innodb(engine) or prefix == "E":
             value = value.replace("\\", "\\\\").replace("'", "\\'")
         else:
             value = value.replace("'", "''")

@@ -7,7 +7,7 @@ from lockprobe import api
 from lockprobe.scenario.load import loads
 from lockprobe.servers import parse_target
 from lockprobe.servers.urls import borrow
-from tests.support import ACCOUNTS, command, environment, until
+from tests.support import ACCOUNTS, command, environment, is_innodb, until
 
 WAIT = (
     ACCOUNTS
@@ -27,7 +27,7 @@ SCRATCH_RIGHTS = [
 
 def least_rights(outside):
     """What docs/servers.md asks for."""
-    return SCRATCH_RIGHTS if outside.engine.is_innodb else ["CREATEDB", "CREATEROLE"]
+    return SCRATCH_RIGHTS if is_innodb(outside.engine) else ["CREATEDB", "CREATEROLE"]
 
 
 def endpoint_of(url):
@@ -42,7 +42,7 @@ def run_cells(url, text, levels="read-committed"):
 @contextmanager
 def account(outside, rights):
     """`rights` are role attributes on PostgreSQL, and grants on the others."""
-    if outside.engine.is_innodb:
+    if is_innodb(outside.engine):
         grants = (f"GRANT {each.replace('{}', 'tenant@localhost')}" for each in rights)
         outside.query("CREATE USER tenant@localhost IDENTIFIED BY 'p@ss/w:rd'", *grants)
     else:
@@ -51,13 +51,13 @@ def account(outside, rights):
         yield outside.url("tenant", "p@ss/w:rd")
     finally:
         outside.query(
-            "DROP USER tenant@localhost" if outside.engine.is_innodb else "DROP ROLE tenant"
+            "DROP USER tenant@localhost" if is_innodb(outside.engine) else "DROP ROLE tenant"
         )
 
 
 def is_waiting(outside):
     """Whether the scenario's own wait, not lockprobe's test of the server, has begun."""
-    if outside.engine.is_innodb:
+    if is_innodb(outside.engine):
         return any(
             "balance = 2" in (row[7] or "") for row in outside.query("SHOW FULL PROCESSLIST")
         )

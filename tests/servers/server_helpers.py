@@ -9,6 +9,7 @@ import psycopg
 import pymysql
 
 from lockprobe.servers import SourceOptions, parse_target, provide
+from tests.support import is_innodb
 
 HOLD_A_SERVER = """
 import sys, threading
@@ -26,7 +27,7 @@ def serve(text, source="installed", *, images=(), stop=None, progress=lambda tex
 
 
 def connect(endpoint, **overrides):
-    driver = pymysql if endpoint.engine.is_innodb else psycopg
+    driver = pymysql if is_innodb(endpoint.engine) else psycopg
     return driver.connect(**{**endpoint.options, **overrides}, autocommit=True)
 
 

@@ -20,7 +20,7 @@ from tests.servers.borrowed import (
     least_rights,
     run_cells,
 )
-from tests.support import ACCOUNTS, outcomes, until
+from tests.support import ACCOUNTS, is_innodb, outcomes, until
 
 postgres = pytest.mark.on("postgres")
 innodb = pytest.mark.on("mysql", "mariadb")
@@ -178,7 +178,7 @@ def test_under_partial_revokes_the_grant_that_is_named_works(outside):
 
 
 def test_the_admin_outlasts_a_connection_that_the_server_ends_for_idling(outside):
-    if outside.engine.is_innodb:
+    if is_innodb(outside.engine):
         limit = meanwhile(
             outside, "SET GLOBAL wait_timeout = 1", "SET GLOBAL wait_timeout = DEFAULT"
         )
@@ -191,13 +191,13 @@ def test_the_admin_outlasts_a_connection_that_the_server_ends_for_idling(outside
         listed = "SELECT 1 FROM pg_stat_activity WHERE pid = {}"
     with account(outside, least_rights(outside)) as url, limit:
         endpoint = endpoint_of(url)
-        if outside.engine.is_innodb:
+        if is_innodb(outside.engine):
             scratch, witness = innodb_scratch, InnodbConnection
         else:
             scratch, witness = postgres_scratch, Connection
         with scratch.open_scratch(endpoint, own_account=True) as made:
             with closing(witness(endpoint.options)) as idler:
-                own_id = "CONNECTION_ID()" if outside.engine.is_innodb else "pg_backend_pid()"
+                own_id = "CONNECTION_ID()" if is_innodb(outside.engine) else "pg_backend_pid()"
                 number = idler.query(f"SELECT {own_id} AS id")[0].id
                 idler.query("BEGIN")
                 until(lambda: not outside.query(listed.format(number)))

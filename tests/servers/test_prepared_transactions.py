@@ -11,7 +11,7 @@ from lockprobe.engines.innodb.xid import Xid, read_xa
 from lockprobe.model.errors import ServerError
 from lockprobe.model.script import Guards
 from tests.servers.borrowed import account, endpoint_of, least_rights, run_cells, stuck_run
-from tests.support import ACCOUNTS, until
+from tests.support import ACCOUNTS, is_innodb, until
 
 LEVELS = ["read-committed", "repeatable-read"]
 WRITE = "UPDATE accounts SET balance = 7 WHERE id = 30"
@@ -19,7 +19,7 @@ innodb = pytest.mark.on("mysql", "mariadb")
 
 
 def preparing(engine, name, work=WRITE):
-    if engine.is_innodb:
+    if is_innodb(engine):
         return [f"XA START '{name}'", work, f"XA END '{name}'", f"XA PREPARE '{name}'"]
     return ["BEGIN", work, f"PREPARE TRANSACTION '{name}'"]
 
@@ -44,7 +44,7 @@ def outcomes(cells):
 
 
 def prepared(outside):
-    if outside.engine.is_innodb:
+    if is_innodb(outside.engine):
         names = (row[3] for row in outside.query("XA RECOVER"))
         return sorted(name.decode() if isinstance(name, bytes) else name for name in names)
     return sorted(name for (name,) in outside.query("SELECT gid FROM pg_prepared_xacts"))
@@ -71,11 +71,11 @@ def strangers(outside, name):
         database="till",
     )
     try:
-        if outside.engine.is_innodb:
+        if is_innodb(outside.engine):
             await_detached(outside)
         yield
     finally:
-        commit = "XA COMMIT" if outside.engine.is_innodb else "COMMIT PREPARED"
+        commit = "XA COMMIT" if is_innodb(outside.engine) else "COMMIT PREPARED"
         sales = outside.query(f"{commit} '{name}'", "SELECT id FROM sales", database="till")
         outside.query("DROP DATABASE till")
     assert sales == [(1,)]
@@ -87,7 +87,7 @@ def clean(url):
 
 def await_end_of_run(outside):
     """A killed client's connections take a moment to go."""
-    if outside.engine.is_innodb:
+    if is_innodb(outside.engine):
         alive = "SELECT 1 FROM information_schema.schemata WHERE IS_USED_LOCK(schema_name)"
     else:
         alive = "SELECT 1 FROM pg_stat_activity WHERE application_name LIKE 'lockprobe%'"
@@ -123,7 +123,7 @@ def test_a_run_ends_its_own_and_those_of_its_replays_and_spares_anothers(outside
         unfinished=preparing(engine, "open", "DELETE FROM accounts WHERE id = 10")[:2],
         waiter=["DELETE FROM accounts WHERE id = 10"],
     )
-    to_observe = ["SELECT ON performance_schema.* TO {}"] if engine.is_innodb else []
+    to_observe = ["SELECT ON performance_schema.* TO {}"] if is_innodb(engine) else []
     with strangers(outside, "theirs"), account(outside, least_rights(outside) + to_observe) as url:
         cells = run_cells(url, text, LEVELS)
         assert (prepared(outside), outside.leftovers()) == (["theirs"], [])
@@ -179,7 +179,7 @@ def test_a_name_that_a_routine_freed_and_another_took_is_spared(outside):
 
 def test_clean_ends_a_killed_runs_and_spares_anothers(outside, tmp_path):
     (tmp_path / "case.yaml").write_text(stuck_after(a=preparing(outside.engine, "ours")))
-    rights = least_rights(outside) + ([] if outside.engine.is_innodb else ["NOINHERIT"])
+    rights = least_rights(outside) + ([] if is_innodb(outside.engine) else ["NOINHERIT"])
     with strangers(outside, "theirs"), account(outside, rights) as url:
         with stuck_run(outside, tmp_path / "case.yaml", url=url):
             assert clean(url) == []

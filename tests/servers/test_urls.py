@@ -17,7 +17,7 @@ from server_helpers import ask, serve
 
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.servers import SourceOptions, parse_target, provide
-from lockprobe.servers.local import innodb
+from lockprobe.servers.innodb import recipe as innodb
 
 PASSWORD = "p@ss:w/rd?#%+é"
 ENCODED = quote(PASSWORD, safe="")

@@ -10,7 +10,7 @@ from lockprobe import api
 from lockprobe.engines.innodb.connection import Connection as InnodbConnection
 from lockprobe.engines.postgres.connection import Connection as PostgresConnection
 from lockprobe.model.errors import ServerError
-from tests.support import command, environment, until
+from tests.support import command, environment, is_innodb, until
 
 CONSUMERS = "UPDATE performance_schema.setup_consumers SET ENABLED = '{}' WHERE NAME IN ('events_statements_current', 'events_statements_history')"
 
@@ -18,7 +18,7 @@ CONSUMERS = "UPDATE performance_schema.setup_consumers SET ENABLED = '{}' WHERE 
 class Client:
     def __init__(self, scene, database):
         options = dict(scene.server.endpoint.options)
-        if scene.engine.is_innodb:
+        if is_innodb(scene.engine):
             self.connection = InnodbConnection({**options, "database": database})
             self.id = self.connection.driver.thread_id()
             self.run("SET innodb_lock_wait_timeout = 600")
@@ -103,7 +103,7 @@ class Scene:
     def account(self, *grants):
         """The name of a new account, whose password is `Pw-` and that name."""
         name = f"watcher{secrets.token_hex(4)}"
-        how = "IDENTIFIED BY" if self.engine.is_innodb else "PASSWORD"
+        how = "IDENTIFIED BY" if is_innodb(self.engine) else "PASSWORD"
         self.server.query(f"CREATE USER {name} {how} 'Pw-{name}'")
         self._stack.callback(self.server.query, f"DROP USER {name}")
         for grant in grants:
@@ -111,12 +111,12 @@ class Scene:
         return name
 
     def observer(self):
-        if self.engine.is_innodb:
+        if is_innodb(self.engine):
             return self.account("PROCESS ON *.*", "SELECT ON performance_schema.*")
         return self.account("pg_read_all_stats")
 
     def connections_of(self, name):
-        if self.engine.is_innodb:
+        if is_innodb(self.engine):
             query = f"SELECT id FROM information_schema.processlist WHERE user = '{name}'"
         else:
             query = f"SELECT pid FROM pg_stat_activity WHERE usename = '{name}'"
@@ -138,7 +138,7 @@ class Scene:
     def until_waiting(self, count):
         query = (
             "SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'"
-            if self.engine.is_innodb
+            if is_innodb(self.engine)
             else "SELECT count(*) FROM pg_locks WHERE NOT granted"
         )
         until(lambda: int(self.server.query(query)[0][-1]) == count)
@@ -157,7 +157,7 @@ class Scene:
 
     def keep_history(self, keep=True):
         """MySQL keeps statements by default, and MariaDB does not."""
-        if self.engine.is_innodb:
+        if is_innodb(self.engine):
             default = "YES" if self.engine == "mysql" else "NO"
             self._stack.callback(self.server.query, CONSUMERS.format(default))
             self.server.query(CONSUMERS.format("YES" if keep else "NO"))
@@ -165,7 +165,7 @@ class Scene:
     def kill(self, id):
         with suppress(ServerError):
             self.server.query(
-                f"KILL {id}" if self.engine.is_innodb else f"SELECT pg_terminate_backend({id})"
+                f"KILL {id}" if is_innodb(self.engine) else f"SELECT pg_terminate_backend({id})"
             )
 
     def _end_clients(self):

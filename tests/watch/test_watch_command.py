@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from lockprobe.logs.recording import from_line
-from tests.support import cli, until
+from tests.support import cli, is_innodb, until
 from tests.watch.scene import roots, statements
 
 TAKE = "UPDATE accounts SET owner = 'Ann Private' WHERE id = 70701"
@@ -55,7 +55,7 @@ def test_the_least_grants_are_enough_and_it_reconnects(scene):
     waiter = scene.client().send(WANT)
     assert roots(viewer.wait_of(waiter)) == [holder.id]
     (id,) = scene.connections_of(name)
-    if scene.engine.is_innodb:
+    if is_innodb(scene.engine):
         lock, unlock = "ACCOUNT LOCK", "ACCOUNT UNLOCK"
         assert f"thread id {id}," not in scene.server.query("SHOW ENGINE INNODB STATUS")[0][2]
     else:
@@ -73,7 +73,7 @@ def test_the_least_grants_are_enough_and_it_reconnects(scene):
 
 
 def test_it_names_the_grant_that_an_account_lacks(scene):
-    name = scene.account(*(["PROCESS ON *.*"] if scene.engine.is_innodb else []))
+    name = scene.account(*(["PROCESS ON *.*"] if is_innodb(scene.engine) else []))
     viewer = scene.watch_as(name)
     holder = scene.client().run("BEGIN", TAKE)
     wait = viewer.wait_of(scene.client().send(WANT))

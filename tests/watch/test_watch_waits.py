@@ -7,8 +7,8 @@ import pytest
 
 from lockprobe.engines.postgres.observer import BUFFER_PIN
 from lockprobe.report.watch import render_update
-from lockprobe.servers import settings
-from tests.support import Outside, until
+from lockprobe.servers.postgres import recipe
+from tests.support import Outside, is_innodb, until
 from tests.watch.scene import Scene, roots, statements
 
 TAKE = "UPDATE accounts SET owner = 'holder' WHERE id = 70701"
@@ -32,7 +32,7 @@ def test_a_wait_is_told_once_and_ends_once(scene):
     assert root.age is not None
     lock = wait.transactions[0].waits_for
     assert (wait.transactions[0].sql, lock.kind, lock.table) == (WANT, "row", "accounts")
-    assert lock.keys.record == (("70701",) if scene.engine.is_innodb else ("'(0,1)'",))
+    assert lock.keys.record == (("70701",) if is_innodb(scene.engine) else ("'(0,1)'",))
     viewer.look(2)
     holder.run("COMMIT")
     viewer.until(lambda: viewer.records(waiter)[-1].ending)
@@ -90,7 +90,7 @@ def test_a_session_lock_has_a_holder_with_no_transaction(scene):
     scene.keep_history()
     take = (
         "SELECT GET_LOCK('job 70701', 600)"
-        if scene.engine.is_innodb
+        if is_innodb(scene.engine)
         else "SELECT pg_advisory_lock(70701)"
     )
     holder = scene.client().run(take)
@@ -319,7 +319,7 @@ def test_a_postgres_deadlock_is_counted(scene):
 @pytest.mark.on("postgres")
 def test_prepared_transactions_and_autovacuum_are_blockers(target, monkeypatch):
     changed = {"max_prepared_transactions": "2", "autovacuum": "on", "autovacuum_naptime": "1"}
-    monkeypatch.setattr(settings, "_POSTGRES", settings._POSTGRES | changed)
+    monkeypatch.setattr(recipe, "_SETTINGS", recipe._SETTINGS | changed)
     with Outside.start(target) as server, ExitStack() as stack:
         scene = Scene(server, stack)
         for name, sql in (("bystander", TAKE.replace("70701", "70702")), ("holder", TAKE)):

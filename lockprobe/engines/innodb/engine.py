@@ -39,7 +39,7 @@ _PURGE = (
 
 
 @contextmanager
-def open_innodb(
+def open_engine(
     endpoint: Endpoint, guards: Guards, *, own_account: bool
 ) -> Iterator["InnodbEngine"]:
     with closing(Connection({**endpoint.options, "read_timeout": guards.cell})) as watcher:

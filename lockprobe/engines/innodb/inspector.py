@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Self
 
 from lockprobe.engines.innodb import online_ddl
 from lockprobe.engines.innodb.catalog import read_tables
@@ -15,10 +14,10 @@ from lockprobe.engines.inspection import (
     Declaration,
     Examiner,
     Held,
+    Inspector,
     StorageSnapshot,
     rows_of,
 )
-from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import Budget, StepError
 from lockprobe.model.tables import Table
@@ -37,6 +36,10 @@ _WALKS = (
 )
 
 
+def inspector_for(engine: InnodbEngine) -> Inspector:
+    return InnodbInspector(engine.server.engine, engine.scratch.admin, engine.scratch.name)
+
+
 class InnodbInspector:
     prepare = "DO 0"
     # BEGIN would end a LOCK TABLES.
@@ -49,11 +52,6 @@ class InnodbInspector:
         self._admin = admin
         self._database = database
         self._own_walks = 0
-
-    @classmethod
-    def of(cls, engine: AnyEngine) -> Self:
-        assert isinstance(engine, InnodbEngine)
-        return cls(engine.server.engine, engine.scratch.admin, engine.scratch.name)
 
     def tables(self, ask: Ask) -> list[Table]:
         return read_tables(ask, self._engine)

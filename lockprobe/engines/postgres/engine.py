@@ -43,7 +43,7 @@ _SESSION_DEFAULTS = {
 
 
 @contextmanager
-def open_postgres(
+def open_engine(
     endpoint: Endpoint, guards: Guards, *, own_account: bool
 ) -> Iterator["PostgresEngine"]:
     with (

@@ -5,7 +5,15 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from lockprobe.engines.inspection import Ask, Examiner, Held, Storage, StorageSnapshot, rows_of
+from lockprobe.engines.inspection import (
+    Ask,
+    Examiner,
+    Held,
+    Inspector,
+    Storage,
+    StorageSnapshot,
+    rows_of,
+)
 from lockprobe.engines.queries import query_file
 from lockprobe.logs.postgres.locks import MODES
 from lockprobe.model.errors import ServerError
@@ -15,6 +23,10 @@ from lockprobe.sql.statement import Statement
 
 # Not 0, so that a statement that turns a timeout off can be told from one that leaves it alone.
 _FOREVER = 2**31 - 1
+
+
+def inspector_for(_engine: object) -> Inspector:
+    return PostgresInspector()
 
 
 class PostgresInspector:

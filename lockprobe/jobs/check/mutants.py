@@ -59,8 +59,8 @@ def _without_locking_words(script: Script, engine: EngineName) -> Iterator[Mutan
     for step in script.steps:
         for statement in split(step.with_stand_in(SAVED_VALUE), engine):
             for place, (name, words) in enumerate(_droppable(statement)):
-                alike.setdefault((statement.shape, place), []).append((step, words))
-                names[statement.shape, place] = name
+                alike.setdefault((statement.fingerprint, place), []).append((step, words))
+                names[statement.fingerprint, place] = name
     firsts: list[tuple[int, str]] = []
     for key, uses in alike.items():
         steps = [step for step, _ in uses]

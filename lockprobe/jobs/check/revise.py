@@ -7,7 +7,7 @@ from itertools import product
 from lockprobe.jobs.check.fit import Point, fit
 from lockprobe.jobs.check.judge import OK, allowed, meets, observed
 from lockprobe.model.errors import ExitCode, InputError
-from lockprobe.model.names import EngineName, Isolation, series
+from lockprobe.model.names import GROUPS, EngineName, Isolation, series
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Expectation, Scenario, Selector, Step
 from lockprobe.scenario.params import combinations
@@ -71,9 +71,7 @@ def _rules(
         # A cell that was not run keeps what it had, if only the `ok` of having no rule.
         # Two kinds would cost selectors that nobody wants, unless a rule shows that somebody does.
         is_rare = level not in _USUAL_LEVELS and not (rule and rule.selector.isolation)
-        has_stand_in = (
-            engine not in engines and engine.is_innodb and any(each.is_innodb for each in engines)
-        )
+        has_stand_in = engine not in engines and any(each in engines for each in engine.kin)
         is_free = point not in ran and (is_rare or (has_stand_in and not rule))
         (free if is_free else required)[point] = changes.get(point, rule.value if rule else OK)
     rules = fit(required, free, list(_candidates(scenario, step, servers, required)), OK)
@@ -107,7 +105,7 @@ def _candidates(
 ) -> Iterator[Selector]:
     engines: list[tuple[str | None, str]] = [
         (None, ""),
-        *((each, "") for each in (*scenario.engines, "innodb")),
+        *((each, "") for each in (*scenario.engines, *GROUPS)),
     ]
     engines += [(rule.selector.engine, rule.selector.version) for rule in step.expect]
     for engine, version in servers:

@@ -1,24 +1,19 @@
 """Sorts a stream of incidents into groups of like ones, in bounded memory."""
 
-import re
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from hashlib import blake2b
 
 from lockprobe.jobs.explain.recognition import recognise
-from lockprobe.logs.masking import mask_sql
 from lockprobe.logs.recording import weight
 from lockprobe.model.incidents import Group, Incident, IncidentKind, Participant, Pattern
-from lockprobe.model.names import EngineName, LockKind
+from lockprobe.model.names import LockKind
+from lockprobe.sql.statement import Statement
 
 MOST_GROUPS = 1_000
 _MOST_CHARACTERS = 12_000_000
-_COMPARED = 2_000
-"""Statements are told apart by this many characters."""
-_NOISE = re.compile(r"/\* \? \*/|\s+")
-_VALUE = re.compile(r"[-.$]?[?]|\$\d+")
-_VALUES = re.compile(r"\?(?:,\?)+")
-_ROWS = re.compile(r"(\([^()]*\))(?:,\1)+")
+_COMPARED = 500
+"""Statements are told apart by this many words."""
 
 
 def group(incidents: Iterable[Incident], *, each: bool = False) -> tuple[tuple[Group, ...], int]:
@@ -36,12 +31,6 @@ def group(incidents: Iterable[Incident], *, each: bool = False) -> tuple[tuple[G
         else:
             left_out += 1
     return tuple(sorted(groups.values(), key=lambda found: -found.count)), left_out
-
-
-def shape(sql: str, engine: EngineName) -> str:
-    """The same for statements that differ only in values, in how many, or in comments."""
-    masked = _VALUE.sub("?", _NOISE.sub("", mask_sql(sql[:_COMPARED], engine)).lower())
-    return _ROWS.sub(r"\1", _VALUES.sub("?", masked))
 
 
 def _joined(found: Group, incident: Incident) -> Group:
@@ -69,10 +58,10 @@ def _likeness(incident: Incident, pattern: Pattern | None) -> bytes:
 
 
 def _part(member: Participant, incident: Incident) -> str:
-    statement = shape(member.sql or "", incident.engine)
+    statement = Statement(member.sql or "", incident.engine, most=_COMPARED).fingerprint
     lock = member.waits_for
     # PostgreSQL says more of the victim's lock than of the others', and either may be the victim.
-    is_uneven = incident.kind is IncidentKind.DEADLOCK and not incident.engine.is_innodb
+    is_uneven = incident.kind is IncidentKind.DEADLOCK and not incident.engine.traits.logs_records
     if lock is None or (is_uneven and statement):
         return statement
     name = None if lock.kind is LockKind.ADVISORY or lock.table or statement else lock.name

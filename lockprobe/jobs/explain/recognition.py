@@ -9,10 +9,10 @@ from lockprobe.jobs.explain import patterns
 from lockprobe.model.incidents import Incident, IncidentKind, Participant, Pattern
 from lockprobe.model.locks import TRANSACTION_END, UNIQUE_KEY, Lock
 from lockprobe.model.names import EngineName, LockKind
-from lockprobe.sql.lexer import scan
+from lockprobe.sql.statement import Statement
 
 _WHOLE_TABLE = (LockKind.TABLE, LockKind.METADATA)
-_DDL = ("ALTER", "CREATE", "DROP", "TRUNCATE", "RENAME", "REINDEX", "CLUSTER", "VACUUM", "LOCK")
+_DDL = "ALTER|CREATE|DROP|TRUNCATE|RENAME|REINDEX|CLUSTER|VACUUM|LOCK"
 _MANY_ROWS = 100
 # Only the plainest of statements: whatever does not match is taken to say nothing.
 _WRITE = re.compile(
@@ -30,12 +30,12 @@ def _deadlock(incident: Incident) -> Pattern | None:
     locks = [each.waits_for for each in members if each.waits_for and each.blocked_by]
     if len(locks) < max(2, len(members)):
         return None
-    if incident.engine.is_innodb:
-        return _innodb_deadlock(members, locks)
-    return _postgres_deadlock(members, locks)
+    if incident.engine.traits.logs_records:
+        return _by_records(members, locks)
+    return _by_waits(members, locks)
 
 
-def _innodb_deadlock(members: Sequence[Participant], locks: Sequence[Lock]) -> Pattern | None:
+def _by_records(members: Sequence[Participant], locks: Sequence[Lock]) -> Pattern | None:
     kinds = {lock.kind for lock in locks}
     held = [lock.held_mode for lock in locks if lock.held_mode and not lock.queued]
     all_shared = bool(held) and all(map(is_shared, held))
@@ -57,7 +57,7 @@ def _innodb_deadlock(members: Sequence[Participant], locks: Sequence[Lock]) -> P
     return None
 
 
-def _postgres_deadlock(members: Sequence[Participant], locks: Sequence[Lock]) -> Pattern | None:
+def _by_waits(members: Sequence[Participant], locks: Sequence[Lock]) -> Pattern | None:
     kinds = {lock.kind for lock in locks}
     if kinds in ({LockKind.TABLE}, {LockKind.ADVISORY}):
         return patterns.OPPOSITE_ORDER if _all_differ(locks) else None
@@ -112,10 +112,7 @@ def _has_scanned(holder: Participant) -> bool:
 
 
 def _is_ddl(sql: str | None, engine: EngineName) -> bool:
-    words = [word.text for word in scan((sql or "")[:2000], engine)[0]]
-    return any(
-        word in _DDL for before, word in zip([";", *words], words, strict=False) if before == ";"
-    )
+    return Statement((sql or "")[:2000], engine).has(f"(^|; )({_DDL})")
 
 
 def _aim_at_different_rows(members: Sequence[Participant]) -> bool:

@@ -20,7 +20,7 @@ def is_batch(phrase: Statement, tables: Collection[Table], *, trust_limit: bool 
     """Whether it writes a bounded number of rows, however large its tables are."""
     if phrase.is_plain_insert:
         return True
-    dialect = "mysql" if phrase.engine.is_innodb else "postgres"
+    dialect = phrase.engine.traits.syntax.dialect
     try:
         tree = sqlglot.parse_one(phrase.sql, dialect) if _is_plain(phrase) else None
     except (sqlglot.errors.SqlglotError, RecursionError):

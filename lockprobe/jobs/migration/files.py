@@ -15,20 +15,7 @@ from lockprobe.scenario.files.contents import HEADER
 # 001_a.down.sql, 001_a/down.sql, 001_a.rollback.sql, and Flyway's U1__a.sql
 _UNDOES = re.compile(r"(.*\.)?(down|undo|rollback)|U\d[\d._]*__.*", re.I)
 _VERSION = re.compile(r"[Vv]?(\d+(?:[._]\d+)*)")
-_COMMENT_OR_STRING = re.compile(rb"--[^\n]*|/\*.*?\*/|'[^']*'", re.S)
-_SIGNS = {
-    False: re.compile(
-        rb"\b(BIGSERIAL|SERIAL|CONCURRENTLY|TIMESTAMPTZ|JSONB|BYTEA|PLPGSQL|NOT\s+VALID|AS\s+IDENTITY"
-        rb"|LOCK_TIMEOUT|WITH(OUT)?\s+TIME\s+ZONE|SET\s+NOT\s+NULL|GENERATE_SERIES)\b|::\w",
-        re.I,
-    ),
-    True: re.compile(
-        rb"`|\b(AUTO_INCREMENT|LOCK_WAIT_TIMEOUT|UNSIGNED|TINYINT|MODIFY)\b"
-        rb"|\b(ENGINE|ALGORITHM)\s*=\s*(INNODB|INSTANT|INPLACE|COPY)",
-        re.I,
-    ),
-}
-_DUMP_PROGRAMS = {False: rb"-- PostgreSQL database dump", True: rb"-- (MySQL|MariaDB) dump"}
+_COMMENT_OR_STRING = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'", re.S)
 
 
 @dataclass(frozen=True)
@@ -41,16 +28,14 @@ class Inputs:
     """How many to put into each empty table."""
 
     def suits(self, engine: EngineName) -> bool:
-        """False only if the files show signs of the other family's SQL, and none of this one's."""
-        texts = [path.read_bytes() for path in (*self.schemas, *self.migrations)]
-        dumped = {
-            is_innodb
-            for is_innodb, header in _DUMP_PROGRAMS.items()
-            if any(re.search(header, text[:HEADER]) for text in texts)
-        }
-        code = b"\n".join(_COMMENT_OR_STRING.sub(b" ", text) for text in texts)
-        found = dumped or {is_innodb for is_innodb, signs in _SIGNS.items() if signs.search(code)}
-        return not found or engine.is_innodb in found
+        """False only if the files show signs of another family's SQL, and none of this one's."""
+        texts = [path.read_text("latin-1") for path in (*self.schemas, *self.migrations)]
+        headers = "\n".join(text[:HEADER] for text in texts)
+        code = "\n".join(_COMMENT_OR_STRING.sub(" ", text) for text in texts)
+        found = [each for each in EngineName if re.search(each.traits.dump_header, headers)] or [
+            each for each in EngineName if re.search(each.traits.own_words, code, re.I)
+        ]
+        return not found or engine in found
 
 
 def require_file(name: str | Path) -> Path:

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from lockprobe.diagnosis.wording import listing, plural
-from lockprobe.engines.inspection import inspector_for
+from lockprobe.engines import inspector_for
 from lockprobe.jobs.migration.catalog import Catalog
 from lockprobe.jobs.migration.changes import ChangeFile, MigrationStatement, read_changes
 from lockprobe.jobs.migration.files import Inputs

@@ -123,8 +123,8 @@ class Walk:
             if not self._prober.catalog.is_idle(table):
                 lock = TableLock(table, mode, change.statement.where, index)
                 self._locks.setdefault((table, mode, index), lock)
-        # PostgreSQL lists all that is held, and only the strongest is worth showing.
-        everything = change.phrase.engine.is_innodb
+        # Where the server lists all that is held, only the strongest is worth showing.
+        everything = not change.phrase.engine.traits.lists_table_locks
         return [lock for key, lock in self._locks.items() if everything or key in taken]
 
     def _release(self, until: str) -> None:

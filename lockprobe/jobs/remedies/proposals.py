@@ -1,7 +1,7 @@
 """The changes that fit a cause. Each is only a guess until it has been run."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -10,7 +10,7 @@ from lockprobe.diagnosis.wording import listing, step_list
 from lockprobe.jobs.remedies.columns import index_columns
 from lockprobe.jobs.remedies.sources import Sources
 from lockprobe.model.locks import Lock
-from lockprobe.model.names import Isolation, LockKind
+from lockprobe.model.names import EngineName, Isolation, LockKind
 from lockprobe.model.results import Link
 from lockprobe.scenario.rewrite import AddSetup, Edit, Put
 from lockprobe.sql.statement import Statement
@@ -31,13 +31,20 @@ class Proposal:
 def proposals(sources: Sources, links: Sequence[Link]) -> Iterator[Proposal]:
     """`links` are the waits of one step, or of one deadlock."""
     on_rows = [link for link in links if link.wait.lock.kind in (LockKind.ROW, LockKind.GAP)]
-    for propose in _PROPOSERS:
-        yield from propose(sources, on_rows)
+    traits = sources.engine.traits
+    # Where only the rows that match are locked, neither the level nor the plan changes which.
+    if traits.locks_scans:
+        yield from _read_committed(sources, on_rows)
+    yield from _skip_locked(sources, on_rows)
+    if traits.locks_scans:
+        yield from _index(sources, on_rows)
+    if traits.key_share_locks:
+        yield from _no_key_update(sources, on_rows)
+    yield from _lock_order(sources, on_rows)
 
 
 def _read_committed(sources: Sources, links: Sequence[Link]) -> Iterator[Proposal]:
-    # PostgreSQL takes the same row locks at every level.
-    blockers = sorted({link.wait.blocker for link in links}) if sources.engine.is_innodb else []
+    blockers = sorted({link.wait.blocker for link in links})
     holders = tuple(
         name for name in blockers if sources.cell.sessions[name].isolation in _LOCK_GAPS
     )
@@ -75,8 +82,7 @@ def _skip_locked(sources: Sources, links: Sequence[Link]) -> Iterator[Proposal]:
 
 
 def _index(sources: Sources, links: Sequence[Link]) -> Iterator[Proposal]:
-    # PostgreSQL locks only the rows that match, however it finds them.
-    for link in links if sources.engine.is_innodb else ():
+    for link in links:
         table = link.wait.lock.table or ""
         for number in filter(None, (link.wait.blocker_step, link.step)):
             plan = sources.cell.steps[number - 1].plan
@@ -91,19 +97,20 @@ def _index(sources: Sources, links: Sequence[Link]) -> Iterator[Proposal]:
                         f"Index {target}",
                         "every write has one more index to keep, and the plan may change with the"
                         " data",
-                        (AddSetup(sql, "innodb" if "`" in sql else None),),
+                        (AddSetup(sql, sources.engine.traits.family if "`" in sql else None),),
                     )
 
 
 def _no_key_update(sources: Sources, links: Sequence[Link]) -> Iterator[Proposal]:
-    for link in () if sources.engine.is_innodb else links:
+    for link in links:
         waiter, taker = sources.of_step(link.step), sources.of_step(link.wait.blocker_step)
         for own, other in ((taker, waiter), (waiter, taker)):
             for statement in own if _only_guards_the_key(other, link.wait.lock) else ():
                 if edits := tuple(_weakened(sources, statement)):
                     yield Proposal(
                         "no-key-update",
-                        f"On PostgreSQL, use FOR NO KEY UPDATE in {_steps(sources, statement)}",
+                        f"On {sources.engine.product}, use FOR NO KEY UPDATE"
+                        f" in {_steps(sources, statement)}",
                         "others can add rows that refer to the locked one",
                         edits,
                     )
@@ -119,15 +126,20 @@ def _only_guards_the_key(sent: Sequence[Statement], lock: Lock) -> bool:
 
 
 def _weakened(sources: Sources, statement: Statement) -> Iterator[Edit | None]:
-    """SQL that InnoDB runs too gets a param, since InnoDB has no such clause."""
+    """SQL that other engines run too gets a param, since they may have no such clause."""
+    clauses = {
+        each.traits.family: "FOR NO KEY UPDATE" if each.traits.key_share_locks else "FOR UPDATE"
+        for each in EngineName
+    }
+    by_family = ", ".join(f"{family}: {clause}" for family, clause in clauses.items())
     param = _unused("row_lock", sources)
     for number, sent in sources.alike(statement):
         for words in (each.strength for each in sent.locking_clauses):
             if not words.has_at(0, "FOR UPDATE"):
                 continue
             edit = sources.reword(number, words, "FOR NO KEY UPDATE")
-            if edit and not sources.is_for_postgres_alone(edit.text):
-                yield Put(("params", param), "{postgres: FOR NO KEY UPDATE, innodb: FOR UPDATE}")
+            if edit and not sources.is_for_this_engine_alone(edit.text):
+                yield Put(("params", param), f"{{{by_family}}}")
                 edit = sources.reword(number, words, f"${{{param}}}")
             yield edit
 
@@ -181,12 +193,3 @@ def _unused(name: str, sources: Sources) -> str:
 
 def _steps(sources: Sources, statement: Statement) -> str:
     return step_list(number for number, _ in sources.alike(statement))
-
-
-_PROPOSERS: tuple[Callable[[Sources, Sequence[Link]], Iterator[Proposal]], ...] = (
-    _read_committed,
-    _skip_locked,
-    _index,
-    _no_key_update,
-    _lock_order,
-)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from lockprobe.model.names import EngineName
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Scenario, Text
 from lockprobe.scenario.rewrite import Reword
@@ -31,9 +30,9 @@ class Sources:
 
     def alike(self, statement: Statement) -> Iterator[tuple[int, Statement]]:
         """Wherever the application's one statement is sent, with the step's number."""
-        shape = statement.shape
+        fingerprint = statement.fingerprint
         for number, sent in self._statements.items():
-            yield from ((number, each) for each in sent if each.shape == shape)
+            yield from ((number, each) for each in sent if each.fingerprint == fingerprint)
 
     def spelling(self, name: str) -> str:
         """A name that the server gave, with any quotes that the steps put around it."""
@@ -54,9 +53,9 @@ class Sources:
             return None
         return Reword(text, Splice(start, start + len(origins), new))
 
-    def is_for_postgres_alone(self, text: Text) -> bool:
+    def is_for_this_engine_alone(self, text: Text) -> bool:
         scenario = self.scenario
         values = (value for param in scenario.params.values() for value in param.values())
         by_engine = [*(step.sql for step in scenario.steps), *values]
-        others = set(scenario.engines) - {EngineName.POSTGRES}
+        others = set(scenario.engines) - {self.engine}
         return all(texts.get(engine) != text for texts in by_engine for engine in others)

@@ -34,14 +34,9 @@ class Deadlocks:
         if counted <= known:
             return None
         self._accounted_for = counted
-        where = (
-            "InnoDB shows only the latest; innodb_print_all_deadlocks=ON logs them all"
-            if engine.is_innodb
-            else "PostgreSQL describes them only in its log"
-        )
         return (
             f"The server counted {plural(counted - known, 'deadlock')} not shown here."
-            f" {where}, for `lockprobe explain` to read."
+            f" {engine.traits.deadlock_log}, for `lockprobe explain` to read."
         )
 
     def reconnected(self) -> None:

@@ -8,7 +8,8 @@ from threading import Event
 from time import monotonic, sleep
 from typing import Self
 
-from lockprobe.engines.monitor import Monitor, open_monitor
+from lockprobe.engines import open_monitor
+from lockprobe.engines.monitor import Monitor
 from lockprobe.engines.protocol import Refused
 from lockprobe.jobs.watch.deadlocks import Deadlocks
 from lockprobe.jobs.watch.pace import SHORTEST_PAUSE, Pace

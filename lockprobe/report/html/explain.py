@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lockprobe.diagnosis.wording import listing, plural, shorten
+from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.incidents import ExplainResult, Incident, IncidentKind, Participant
 from lockprobe.model.locks import Lock
 from lockprobe.report.blocks import Callout, Heading, Verbatim
@@ -12,6 +12,7 @@ from lockprobe.report.html.durations import draw_durations
 from lockprobe.report.html.graph import Edge, Graph, Node, draw_graph
 from lockprobe.report.html.index import draw_indexes
 from lockprobe.report.html.page import Folded, Part, Section, Stack, render_page
+from lockprobe.sql.shorten import shorten
 
 # A pile-up in production has hundreds, and one drawing cannot be broken across printed pages.
 _MOST_WAITERS = 6
@@ -98,4 +99,4 @@ def _node(incident: Incident, id: str) -> Node:
 
 
 def _name(incident: Incident, id: str) -> str:
-    return f"{'transaction' if incident.engine.is_innodb else 'process'} {id}"
+    return f"{incident.engine.traits.party} {id}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from lockprobe.diagnosis.wording import plural, shorten, step_name
+from lockprobe.diagnosis.wording import plural, step_name
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, RunResult, ScenarioResult
 from lockprobe.report.blocks import Heading, Paragraph, Tone, Verbatim
@@ -15,6 +15,7 @@ from lockprobe.report.html.timeline import draw_timeline
 from lockprobe.report.places import Places
 from lockprobe.report.remedies import remedy_report
 from lockprobe.report.run import findings, servers, title
+from lockprobe.sql.shorten import shorten
 
 
 def run_html(result: RunResult, *, verbose: bool = False) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum, auto
 
-from lockprobe.diagnosis.wording import shorten
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, StepResult, WaitEnd
 from lockprobe.report.blocks import Entry, Tone
@@ -12,6 +11,7 @@ from lockprobe.report.comparison import result_summary
 from lockprobe.report.html.graph import lock_name
 from lockprobe.report.html.lettering import cut
 from lockprobe.report.html.spans import Span, sent, spans
+from lockprobe.sql.shorten import shorten
 
 _LONGEST_SQL = 400
 _LONGEST_NAME = 20

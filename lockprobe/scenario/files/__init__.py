@@ -11,6 +11,9 @@ from lockprobe.scenario.files.contents import read_contents
 
 __all__ = ["read_sql_file"]
 
+_READERS = {"postgres": postgres.read, "mysql": innodb.read}
+"""By dialect, since each has a client with commands of its own."""
+
 
 def read_sql_file(path: Path, engine: EngineName) -> SqlFile:
     """The statements to run in a scratch database, and a list of what was left out of them.
@@ -26,5 +29,4 @@ def read_sql_file(path: Path, engine: EngineName) -> SqlFile:
 
 @lru_cache(maxsize=256)
 def _parse(path: Path, engine: EngineName, _version: tuple[int, int, int]) -> SqlFile:
-    read = innodb.read if engine.is_innodb else postgres.read
-    return read(read_contents(path, engine), str(path))
+    return _READERS[engine.traits.syntax.dialect](read_contents(path, engine), str(path))

@@ -20,10 +20,6 @@ _NOT_PLAIN = {
     ),
     rb"[^\n]*\r[^\n]+\Z": "Its lines end in a bare CR. Save it with LF or CRLF.",
 }
-_POSTGRES_DUMP = re.compile(r"^-- PostgreSQL database (?:cluster )?dump\b", re.M)
-_INNODB_DUMP = re.compile(
-    r"^(?:-- (?:MySQL|MariaDB) dump \d|/\*M?!999999\\-|/\*!40101 SET @(?:OLD_|saved_cs))", re.M
-)
 HEADER = 2_000
 """A dump program has named itself within this many characters."""
 
@@ -45,15 +41,12 @@ def read_contents(path: Path, engine: EngineName) -> str:
 
 
 def _check_family(header: str, path: Path, engine: EngineName) -> None:
-    signature, source, key = (
-        (_POSTGRES_DUMP, "PostgreSQL", "postgres")
-        if engine.is_innodb
-        else (_INNODB_DUMP, "MySQL or MariaDB", "innodb")
-    )
-    if found := signature.search(header):
-        line = header.count("\n", 0, found.start()) + 1
-        raise InputError(
-            f"{path}:{line}: This is a dump from {source}, and {engine.product} cannot load it. "
-            f"Limit the scenario with 'engines: [{key}]', or give a file for each engine: "
-            "'file: {postgres: a.sql, innodb: b.sql}'."
-        )
+    for other in EngineName:
+        if other not in engine.kin and (found := re.search(other.traits.dump_header, header)):
+            line = header.count("\n", 0, found.start()) + 1
+            source = " or ".join(each.product for each in other.kin)
+            raise InputError(
+                f"{path}:{line}: This is a dump from {source}, and {engine.product} cannot load "
+                f"it. Limit the scenario with 'engines: [{other.traits.family}]', or give a file "
+                "for each engine: 'file: {postgres: a.sql, innodb: b.sql}'."
+            )

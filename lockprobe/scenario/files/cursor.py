@@ -5,7 +5,7 @@ changes what ends a statement. So the tokenizer gets a window, which grows until
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from lockprobe.model.errors import InputError
@@ -13,56 +13,50 @@ from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
 from lockprobe.sql.lexer import VERSIONED, Word, scan
 from lockprobe.sql.nesting import Nesting
+from lockprobe.sql.words import WordRun
 
 _FIRST_WINDOW = 1_000
-_MYSQL_COMMANDS = {"DELIMITER", "SOURCE", "SYSTEM", "CONNECT", "CHARSET", "EXIT", "QUIT"}
 _END_OF_DATA = re.compile(r"^\\\.\r?$", re.M)
 
 
-def _plain_insert(*tokens: str) -> re.Pattern[str]:
+def plain_insert(*tokens: str) -> re.Pattern[str]:
     """Matches only where no comment, escape or dollar quote could hide a semicolon.
 
-    That covers the rows of a dump, which the tokenizer would read at 1 MB a second.
+    That covers the rows of a dump, which are too many to cut into words.
     """
     comments = r"(?:\s|--(?: [^\r\n]*)?\r?\n)*+"
     body = "|".join([r"[\w\s,():+]++", "-(?!-)", *tokens])
     return re.compile(rf"{comments}(?P<sql>INSERT INTO (?:{body})*+);", re.S)
 
 
-_POSTGRES_INSERT = _plain_insert(r"(?<![eE])'[^']*+'", r'"[^"]*+"', r"\.")
-# Any other dot may follow a database's name, which takes the words to find.
-_INNODB_INSERT = _plain_insert(r"'(?:[^'\\]++|\\.)*+'", "`[^`]*+`", r"\.(?=\d)")
-
-
 @dataclass(frozen=True)
-class Chunk:
-    """A statement, or a line meant for the client."""
+class Client:
+    engine: EngineName
+    plain_insert: re.Pattern[str]
+    backslash_command: re.Pattern[str]
+    word_commands: Collection[str] = ()
+    ends_use: bool = False
+    """It needs no semicolon after USE."""
 
-    text: str
-    where: Location
-    comments: str
-    words: tuple[Word, ...] = ()
-    """With offsets into `text`. A command or a plain INSERT has none."""
-    is_command: bool = False
 
-    @property
-    def keywords(self) -> list[str]:
-        return [word.text for word in self.words]
+class Chunk(WordRun):
+    """A statement, or a line meant for the client. A command or a plain INSERT has no words."""
 
-    def name(self, index: int) -> str:
-        """A word as it is spelt, without any quotes."""
-        return self.words[index].unquoted
+    def __init__(self, sql: str, where: Location, comments: str, words: Sequence[Word]) -> None:
+        super().__init__(words)
+        self.sql, self.where, self.comments = sql, where, comments
+        self.is_command = False
 
     def span(self, first: int, last: int) -> range:
         return range(self.words[first].start, self.words[last].end)
 
 
 class Cursor:
-    def __init__(self, text: str, file: str, engine: EngineName) -> None:
+    def __init__(self, text: str, file: str, client: Client) -> None:
         self.delimiter = ";"
         self._text = text
         self._file = file
-        self._engine = engine
+        self._client, self._engine = client, client.engine
         self._position = 0
         self._line = 1
 
@@ -83,7 +77,7 @@ class Cursor:
         return self._text[start : end.start()]
 
     def _next(self) -> Chunk | None:
-        plain = _INNODB_INSERT if self._engine.is_innodb else _POSTGRES_INSERT
+        plain = self._client.plain_insert
         if self.delimiter == ";" and (insert := plain.match(self._text, self._position)):
             return self._take(*insert.span("sql"), resume=insert.end())
         nearest = self._text.find(self.delimiter, self._position, self._position + _FIRST_WINDOW)
@@ -120,8 +114,7 @@ class Cursor:
             words.append(token)
             if self.delimiter == ";":
                 nesting.add(token.text)
-            # The client needs no semicolon after USE.
-            if self._engine.is_innodb and len(words) == 2 and self._is_use(start, words[0]):
+            if self._client.ends_use and len(words) == 2 and self._is_use(start, words[0]):
                 return self._take(start, token.end, token.end, words)
         if limit <= len(self._text):
             return None
@@ -136,7 +129,7 @@ class Cursor:
 
     def _scan(self, limit: int) -> tuple[list[Word], bool]:
         window = self._text[self._position : limit]
-        if self._engine.is_innodb:
+        if self._engine.traits.syntax.versioned_comments:
             window = VERSIONED.sub(lambda opening: "(".ljust(len(opening[0])), window)
         return scan(window, self._engine, offset=self._position)
 
@@ -146,11 +139,9 @@ class Cursor:
         return None if found < 0 else found
 
     def _is_command(self, token: Word, *, is_first: bool) -> bool:
-        if not self._engine.is_innodb:
-            return token.text == "\\"
         if token.text == "\\":
-            return not self._text.startswith("\\N", token.start)  # NULL
-        return is_first and token.text in _MYSQL_COMMANDS
+            return bool(self._client.backslash_command.match(self._text, token.start))
+        return is_first and token.text in self._client.word_commands
 
     @staticmethod
     def _is_use(start: int, first: Word) -> bool:
@@ -161,10 +152,11 @@ class Cursor:
         line = self._take(token.start, end, end)
         if not is_first:
             raise InputError(
-                f"{line.where}: {line.text.split()[0]} is a command for the client, in the middle "
+                f"{line.where}: {line.sql.split()[0]} is a command for the client, in the middle "
                 "of a statement. Write the statement as plain SQL, ending in a semicolon."
             )
-        return Chunk(line.text, line.where, line.comments, is_command=True)
+        line.is_command = True
+        return line
 
     def _take(self, start: int, end: int, resume: int, words: list[Word] | None = None) -> Chunk:
         comments = self._text[self._position : start]

@@ -10,7 +10,7 @@ Cut = tuple[str, range]
 """What sort of clause it is, and where in its statement."""
 
 
-class Sieve:
+class DumpFilter:
     def __init__(self, file: str) -> None:
         self.database: str | None = None
         """The one that the file takes itself to be in."""
@@ -21,9 +21,9 @@ class Sieve:
 
     def keep(self, chunk: Chunk, cuts: Iterable[Cut] = (), data: str | None = None) -> None:
         # A script may pass through another database only to drop and create its own.
-        if self.database and chunk.keywords[:1] != ["SET"]:
+        if self.database and chunk.keyword(0) != "SET":
             self.claim(self.database, chunk)
-        sql = chunk.text
+        sql = chunk.sql
         for what, span in sorted(cuts, key=lambda cut: cut[1].start, reverse=True):
             sql = sql[: span.start] + sql[span.stop :]
             self.drop(chunk, what)

@@ -8,9 +8,17 @@ from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.script import SqlFile
 from lockprobe.scenario.files.contents import HEADER
-from lockprobe.scenario.files.cursor import Chunk, Cursor
-from lockprobe.scenario.files.dump_filter import Cut, Sieve
+from lockprobe.scenario.files.cursor import Chunk, Client, Cursor, plain_insert
+from lockprobe.scenario.files.dump_filter import Cut, DumpFilter
 
+_CLIENT = Client(
+    EngineName.MYSQL,
+    # Any other dot may follow a database's name, which takes the words to find.
+    plain_insert(r"'(?:[^'\\]++|\\.)*+'", "`[^`]*+`", r"\.(?=\d)"),
+    re.compile(r"\\(?!N)"),  # \N is NULL.
+    {"DELIMITER", "SOURCE", "SYSTEM", "CONNECT", "CHARSET", "EXIT", "QUIT"},
+    ends_use=True,
+)
 _REPLICATION = "GTID and binlog settings"
 # These patterns are matched against a statement's words, in which a quoted one is `?`.
 _DROPPED = {
@@ -28,16 +36,8 @@ _REPLICATION_SETTING = re.compile(
 _CREATE_DATABASE = re.compile(r"CREATE (OR REPLACE )?(DATABASE|SCHEMA) (IF NOT EXISTS )?(?=\S)")
 _DUMPED_FROM = re.compile(r"^-- Host: .* Database: ([^\r\n]+)", re.M)
 _DELIMITER = re.compile(r"""DELIMITER\s+(['"`]?)(?P<mark>\S+?)\1(?:\s.*)?""", re.I)
-_AFTER_DEFINER = {
-    "SQL",
-    "VIEW",
-    "TRIGGER",
-    "AGGREGATE",
-    "FUNCTION",
-    "PROCEDURE",
-    "EVENT",
-    "PACKAGE",
-}
+_DEFINER = r"(?:CREATE|ALTER) (?:OR REPLACE )?(?:ALGORITHM = \S+ )?(?=DEFINER = )"
+_AFTER_DEFINER = "SQL|VIEW|TRIGGER|AGGREGATE|FUNCTION|PROCEDURE|EVENT|PACKAGE"
 _BEFORE_A_TABLE = {
     *("FROM", "JOIN", "INTO", "UPDATE", "TABLE", "TABLES", "TRUNCATE", "EXISTS", "REFERENCES"),
     *("VIEW", "TRIGGER", "NEXTVAL"),
@@ -45,31 +45,30 @@ _BEFORE_A_TABLE = {
 
 
 def read(text: str, file: str) -> SqlFile:
-    cursor, sieve = Cursor(text, file, EngineName.MYSQL), Sieve(file)
+    cursor, kept = Cursor(text, file, _CLIENT), DumpFilter(file)
     header = _DUMPED_FROM.search(text[:HEADER])
     own_name = header[1] if header else None
     for chunk in cursor:
-        phrase = " ".join([*chunk.keywords, ""])
-        if creation := _CREATE_DATABASE.match(phrase):
+        if creation := _CREATE_DATABASE.match(chunk.text):
             own_name = chunk.name(len(creation[0].split()))
-            sieve.claim(own_name, chunk)
-        elif phrase.startswith("USE ") and len(chunk.words) > 1:
-            own_name = sieve.database = chunk.name(1)
+            kept.claim(own_name, chunk)
+        elif chunk.starts("USE ") and len(chunk.words) > 1:
+            own_name = kept.database = chunk.name(1)
         if chunk.is_command:
             cursor.delimiter = _new_delimiter(chunk)
-        elif what := next((what for what in _DROPPED if re.match(_DROPPED[what], phrase)), None):
-            sieve.drop(chunk, what)
-        elif phrase.startswith("SET "):
-            _sift_settings(chunk, sieve, own_name)
+        elif what := next((what for what in _DROPPED if chunk.starts(_DROPPED[what])), None):
+            kept.drop(chunk, what)
+        elif chunk.starts("SET "):
+            _sift_settings(chunk, kept, own_name)
         else:
-            sieve.keep(chunk, [*_definer(chunk), *_qualifiers(chunk, own_name)])
-    return sieve.result()
+            kept.keep(chunk, [*_definer(chunk), *_qualifiers(chunk, own_name)])
+    return kept.result()
 
 
 def _new_delimiter(command: Chunk) -> str:
-    if delimiter := _DELIMITER.fullmatch(command.text):
+    if delimiter := _DELIMITER.fullmatch(command.sql):
         return delimiter["mark"]
-    name = command.text.split()[0]
+    name = command.sql.split()[0]
     if name.upper() == "DELIMITER":
         raise InputError(f"{command.where}: DELIMITER needs the text that is to end statements.")
     instead = "Write it as plain SQL, or remove it."
@@ -81,14 +80,10 @@ def _new_delimiter(command: Chunk) -> str:
     )
 
 
-def _sift_settings(chunk: Chunk, sieve: Sieve, database: str | None) -> None:
+def _sift_settings(chunk: Chunk, kept: DumpFilter, database: str | None) -> None:
     """One SET may hold a binlog setting beside others that matter."""
     words = chunk.keywords
-    commas = [
-        index
-        for index, word in enumerate(words)
-        if word == "," and words[:index].count("(") == words[:index].count(")")
-    ]
+    commas = [at for at in chunk.outermost() if words[at] == ","]
     settings = list(pairwise([0, *commas, len(words)]))
     cuts: list[Cut] = []
     any_kept = False
@@ -100,24 +95,19 @@ def _sift_settings(chunk: Chunk, sieve: Sieve, database: str | None) -> None:
         elif after < len(words):
             cuts.append((_REPLICATION, chunk.span(before + 1, after)))
     if any_kept:
-        sieve.keep(chunk, [*cuts, *_qualifiers(chunk, database)])
+        kept.keep(chunk, [*cuts, *_qualifiers(chunk, database)])
     else:
-        sieve.drop(chunk, _REPLICATION)
+        kept.drop(chunk, _REPLICATION)
 
 
 def _definer(chunk: Chunk) -> Iterator[Cut]:
-    words = chunk.keywords
-    # At the latest: CREATE OR REPLACE ALGORITHM = MERGE DEFINER
-    if words[:1] in (["CREATE"], ["ALTER"]) and "DEFINER" in words[:7] and "TABLE" not in words[:3]:
-        start = words.index("DEFINER")
-        ends = (i for i in range(start + 3, len(words)) if words[i] in _AFTER_DEFINER)
-        if words[start + 1 : start + 2] == ["="] and (end := next(ends, None)):
-            yield "DEFINER clauses", chunk.span(start, end - 1)
+    if chunk.starts(_DEFINER) and (found := chunk.find(rf"DEFINER = .+?(?= ({_AFTER_DEFINER}) )")):
+        yield "DEFINER clauses", range(found[0].start, found[-1].end)
 
 
 def _qualifiers(chunk: Chunk, database: str | None) -> Iterator[Cut]:
     """The `shop.` of `shop.orders`, which would reach past the scratch database."""
-    if not database or database not in chunk.text:
+    if not database or database not in chunk.sql:
         return
     words = [*chunk.keywords, "", "", ""]
     mentions = [index for index in range(len(chunk.words)) if chunk.name(index) == database]

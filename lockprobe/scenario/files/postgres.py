@@ -7,9 +7,12 @@ from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.script import SqlFile
 from lockprobe.scenario.files.contents import HEADER
-from lockprobe.scenario.files.cursor import Chunk, Cursor
-from lockprobe.scenario.files.dump_filter import Cut, Sieve
+from lockprobe.scenario.files.cursor import Chunk, Client, Cursor, plain_insert
+from lockprobe.scenario.files.dump_filter import Cut, DumpFilter
 
+_CLIENT = Client(
+    EngineName.POSTGRES, plain_insert(r"(?<![eE])'[^']*+'", r'"[^"]*+"', r"\."), re.compile(r"\\")
+)
 # These patterns are matched against a statement's words, in which a quoted one is `?`.
 _DROPPED = {
     "database statements": r"(CREATE|DROP|ALTER|COMMENT ON|SECURITY LABEL (FOR \S+ )?ON) DATABASE ",
@@ -51,47 +54,46 @@ def read(text: str, file: str) -> SqlFile:
             f"{file}:1: pg_dumpall's output holds several databases, and a scenario has one. "
             "Dump the one that it needs with pg_dump."
         )
-    cursor, sieve = Cursor(text, file, EngineName.POSTGRES), Sieve(file)
+    cursor, kept = Cursor(text, file, _CLIENT), DumpFilter(file)
     is_dump = "-- PostgreSQL database dump" in text[:HEADER]
     in_preamble = is_dump and bool(_FIRST_OBJECT.search(text))
     has_public = True
     for chunk in cursor:
         in_preamble = in_preamble and not _FIRST_OBJECT.search(chunk.comments)
-        phrase = " ".join([*chunk.keywords, ""])
-        if phrase.startswith("CREATE DATABASE ") and len(chunk.words) > 2:
-            sieve.claim(chunk.name(2).lower(), chunk)
+        if chunk.starts("CREATE DATABASE ") and len(chunk.words) > 2:
+            kept.claim(chunk.name(2).lower(), chunk)
         if chunk.is_command:
-            _drop_command(chunk, sieve)
-        elif not phrase:
-            sieve.keep(chunk)
-        elif what := next((what for what in _DROPPED if re.match(_DROPPED[what], phrase)), None):
-            sieve.drop(chunk, what)
-        elif in_preamble and _CLEANS.match(phrase):
-            sieve.drop(chunk, "the drops of --clean")
-        elif public := _PUBLIC_SCHEMA.match(chunk.text):
+            _drop_command(chunk, kept)
+        elif not chunk.words:
+            kept.keep(chunk)
+        elif what := next((what for what in _DROPPED if chunk.starts(_DROPPED[what])), None):
+            kept.drop(chunk, what)
+        elif in_preamble and _CLEANS.match(chunk.text):
+            kept.drop(chunk, "the drops of --clean")
+        elif public := _PUBLIC_SCHEMA.match(chunk.sql):
             creates = public[1].upper() == "CREATE"
             if creates and has_public:
-                sieve.drop(chunk, "CREATE SCHEMA public")
+                kept.drop(chunk, "CREATE SCHEMA public")
             else:
-                sieve.keep(chunk, _roles(chunk))
+                kept.keep(chunk, _roles(chunk))
             has_public = creates
-        elif phrase.startswith("COPY ") and " FROM STDIN " in phrase:
-            sieve.keep(chunk, data=cursor.take_copy_data(chunk))
+        elif chunk.starts("COPY .*FROM STDIN "):
+            kept.keep(chunk, data=cursor.take_copy_data(chunk))
         else:
-            sieve.keep(chunk, _roles(chunk))
-    return sieve.result()
+            kept.keep(chunk, _roles(chunk))
+    return kept.result()
 
 
-def _drop_command(command: Chunk, sieve: Sieve) -> None:
-    if not _HARMLESS_COMMAND.fullmatch(command.text):
-        name = command.text.split()[0]
+def _drop_command(command: Chunk, kept: DumpFilter) -> None:
+    if not _HARMLESS_COMMAND.fullmatch(command.sql):
+        name = command.sql.split()[0]
         raise InputError(
             f"{command.where}: Only psql can run this {name}, and without it the file would mean "
             f"something else. {_INSTEAD.get(name, 'Write it as plain SQL, or remove it.')}"
         )
-    if (connect := _CONNECT.match(command.text)) and connect["name"] != "-":
-        sieve.database = connect["name"].strip('"').removeprefix("dbname=").strip("'").lower()
-    sieve.drop(command, "psql commands")
+    if (connect := _CONNECT.match(command.sql)) and connect["name"] != "-":
+        kept.database = connect["name"].strip('"').removeprefix("dbname=").strip("'").lower()
+    kept.drop(command, "psql commands")
 
 
 def _roles(chunk: Chunk) -> Iterator[Cut]:

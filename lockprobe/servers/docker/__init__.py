@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 
 from lockprobe.engines import accepts_queries
 from lockprobe.model.endpoint import Endpoint
-from lockprobe.model.names import EngineName
 from lockprobe.servers.docker import images
 from lockprobe.servers.docker.client import connect, docker_errors
 from lockprobe.servers.process import last_words
 from lockprobe.servers.readiness import await_queries
+from lockprobe.servers.recipe import new_password, recipe_for
 from lockprobe.servers.request import Request, Source, StartError, Unavailable
-from lockprobe.servers.settings import new_password, server_flags, superuser
 from lockprobe.servers.workspace import Workspace, new_workspace
 
 if TYPE_CHECKING:
@@ -24,9 +23,6 @@ if TYPE_CHECKING:
 LABEL = "lockprobe.workspace"
 """Its value is the folder whose lock tells whether the container's run is still going."""
 LOOPBACK = "127.0.0.1"
-# Docker's port takes connections from the start, and an image's first, temporary server has no
-# networking. This is the real server's announcement.
-LISTENING = re.compile(r"listening on IPv|[Pp]ort: 3306\b")
 
 
 @contextmanager
@@ -73,14 +69,14 @@ def remove_forgotten_containers(client: "DockerClient") -> list[str]:
 
 
 def _start(client: "DockerClient", image: str, workspace: Workspace, request: Request) -> Endpoint:
-    password = new_password()
-    port = "3306/tcp" if request.engine.is_innodb else "5432/tcp"
+    recipe, password = recipe_for(request.engine), new_password()
+    port = f"{recipe.PORT}/tcp"
     container = client.containers.create(
         image,
-        server_flags(request.engine, request.settings),
+        recipe.server_flags(request.engine, request.settings),
         name=workspace.root.name,
         labels={LABEL: str(workspace.root)},
-        environment=_environment(request.engine, password),
+        environment=recipe.image_environment(password),
         ports={port: (LOOPBACK, 0)},
     )
     request.pause()
@@ -89,14 +85,15 @@ def _start(client: "DockerClient", image: str, workspace: Workspace, request: Re
     bindings = container.ports.get(port)
     if not bindings:
         raise Unavailable("Docker did not publish the container's port")
-    options = superuser(request.engine, password)
+    options = recipe.superuser(password)
     options |= {"host": LOOPBACK, "port": int(bindings[0]["HostPort"])}
     endpoint = Endpoint(request.engine, Source.DOCKER.value, options)
 
     def is_listening() -> bool:
         _check_running(container, image, password)
-        # An image that logs to a file announces nothing, so the port is tried as well.
-        return bool(LISTENING.search(_log(container))) or request.in_background(
+        # Docker's port takes connections from the start, so the log comes first. But an image
+        # that logs to a file announces nothing.
+        return bool(re.search(recipe.LISTENING, _log(container))) or request.in_background(
             lambda: accepts_queries(endpoint)
         )
 
@@ -116,17 +113,3 @@ def _log(container: "Container") -> str:
     with suppress(OSError):  # Some logging drivers cannot be read back.
         return container.logs(tail=200).decode(errors="replace")
     return ""
-
-
-def _environment(engine: EngineName, password: str) -> dict[str, str]:
-    if engine is EngineName.POSTGRES:
-        return {
-            "POSTGRES_PASSWORD": password,
-            "POSTGRES_INITDB_ARGS": "--encoding=UTF8 --no-locale -N",
-        }
-    # MariaDB's images take these names too, and its older ones take no others.
-    return {
-        "MYSQL_ROOT_PASSWORD": password,
-        "MYSQL_ROOT_HOST": "%",
-        "MYSQL_INITDB_SKIP_TZINFO": "1",
-    }

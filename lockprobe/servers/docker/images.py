@@ -8,18 +8,12 @@ from lockprobe.engines.versions import is_supported, too_old
 from lockprobe.model.names import EngineName, version_matches
 from lockprobe.servers import cache
 from lockprobe.servers.docker.client import docker_errors
+from lockprobe.servers.program import version_order
+from lockprobe.servers.recipe import packaging
 from lockprobe.servers.request import Meter, Request, Unavailable
-from lockprobe.servers.versions import DEFAULT_VERSIONS, version_order
 
 if TYPE_CHECKING:
     from docker import DockerClient
-
-
-_VERSION_VARIABLES = {
-    EngineName.POSTGRES: "PG_VERSION",
-    EngineName.MYSQL: "MYSQL_VERSION",
-    EngineName.MARIADB: "MARIADB_VERSION",
-}
 
 
 def obtain(client: "DockerClient", request: Request) -> str:
@@ -59,7 +53,8 @@ def _stated_version(client: "DockerClient", image: str, engine: EngineName) -> s
     """The official images, and those built on them, say what a tag such as `latest` does not."""
     variables = "\n".join(client.images.get(image).attrs["Config"].get("Env") or ())
     # MariaDB's is a Debian version, with an epoch: 1:11.8.2+maria~ubu2404.
-    found = re.search(rf"(?m)^{_VERSION_VARIABLES[engine]}=(?:\d+:)?(\d+(?:\.\d+)*)", variables)
+    name = packaging(engine).image_variable
+    found = re.search(rf"(?m)^{name}=(?:\d+:)?(\d+(?:\.\d+)*)", variables)
     return found[1] if found else ""
 
 
@@ -79,7 +74,7 @@ def _choose(client: "DockerClient", request: Request) -> str:
     for image, version in local_images(client, repository, request.engine).items():
         if request.accepts(version):
             return image
-    default = "latest" if named else DEFAULT_VERSIONS[request.engine]
+    default = "latest" if named else packaging(request.engine).default_version
     return f"{repository}:{request.version or default}"
 
 

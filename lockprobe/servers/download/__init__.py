@@ -11,14 +11,13 @@ from pathlib import Path
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.names import EngineName
 from lockprobe.servers import cache, local
-from lockprobe.servers.local.program import Program, identify
 from lockprobe.servers.process import Command, last_words, spawn
+from lockprobe.servers.program import Program, version_order
+from lockprobe.servers.recipe import packaging, recipe_for
 from lockprobe.servers.request import Meter, Request, Source, Unavailable
-from lockprobe.servers.versions import DEFAULT_VERSIONS, version_order
 from lockprobe.servers.workspace import Workspace
 
-PACKAGES = {EngineName.POSTGRES: "postgresql", EngineName.MYSQL: "mysql-server"}
-SERVER_PROGRAMS = {EngineName.POSTGRES: "bin/postgres", EngineName.MYSQL: "bin/mysqld"}
+PACKAGES = {each: name for each in EngineName if (name := packaging(each).packages.get("conda"))}
 
 
 def serve(request: Request) -> AbstractContextManager[Endpoint]:
@@ -29,7 +28,7 @@ def serve(request: Request) -> AbstractContextManager[Endpoint]:
     if program is None:
         with cache.backing_off(f"download-{request.engine}", request):
             prefix = install(request)
-        program = identify(prefix / SERVER_PROGRAMS[request.engine])
+        program = _program_in(prefix, request.engine)
         if program is None:
             raise Unavailable(f"the build in {prefix} does not run here", f"rm -r {prefix}")
     return local.serve(program, Source.DOWNLOAD, request)
@@ -41,12 +40,12 @@ def programs(engine: EngineName) -> Iterator[Program]:
         return
     prefixes = _folder(engine).glob(_entry_name(engine, "*"))
     for prefix in sorted(prefixes, key=lambda prefix: version_order(prefix.name), reverse=True):
-        if program := identify(prefix / SERVER_PROGRAMS[engine]):
+        if program := _program_in(prefix, engine):
             yield program
 
 
 def install(request: Request) -> Path:
-    version = request.version or DEFAULT_VERSIONS[request.engine]
+    version = request.version or packaging(request.engine).default_version
     prefix = _folder(request.engine) / _entry_name(request.engine, version)
 
     def fetch(staging: Workspace) -> None:
@@ -72,8 +71,12 @@ def install(request: Request) -> Path:
     return prefix
 
 
+def _program_in(prefix: Path, engine: EngineName) -> Program | None:
+    return local.identify(prefix / "bin" / packaging(engine).programs[0], engine)
+
+
 def _folder(engine: EngineName) -> Path:
-    return cache.folder() if engine.is_innodb else cache.public_folder()
+    return cache.folder() if recipe_for(engine).RUNS_AS_ROOT else cache.public_folder()
 
 
 def _entry_name(engine: EngineName, version: str) -> str:

@@ -38,7 +38,7 @@ _SUSPECTS = {
 }
 
 
-class InnodbMonitor:
+class LiveMonitor:
     def __init__(self, endpoint: Endpoint) -> None:
         self._connection = connection = LiveConnection(endpoint.options)
         try:

@@ -18,7 +18,7 @@ _DEFAULTS = {
 }
 
 
-class PostgresMonitor:
+class LiveMonitor:
     def __init__(self, endpoint: Endpoint) -> None:
         self._connection = Connection(
             {**_DEFAULTS, **endpoint.options},

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lockprobe.model.errors import InputError, suggest
-from lockprobe.servers.urls.syntax import Url, port_number
+from lockprobe.servers.urls import Url, port_number
 
 Options = dict[str, str | int | bool]
 

@@ -3,12 +3,10 @@
 import os
 import re
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from lockprobe.model.names import EngineName
-from lockprobe.servers.process import environment
 from lockprobe.servers.request import Unavailable
 
 
@@ -33,27 +31,6 @@ class Program:
         raise Unavailable(f"{self.path} has no {names[0]} beside it")
 
 
-def identify(path: Path) -> Program | None:
-    """Asks the program, since its name proves nothing: Debian's `mysqld` is MariaDB."""
-    flags = ["--version"] if path.name == "postgres" else ["--no-defaults", "--version"]
-    try:
-        reply = subprocess.run(
-            [path, *flags],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            env=environment(),
-            timeout=30,
-            start_new_session=True,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    found = re.search(r"(\(PostgreSQL\)|Ver) ([0-9]+(?:\.[0-9]+)*).*", reply.stdout)
-    if not found:
-        return None
-    if found[1] != "Ver":
-        engine = EngineName.POSTGRES
-    else:
-        engine = EngineName.MARIADB if "MariaDB" in found[0] else EngineName.MYSQL
-    return Program(engine, found[2], path, found[0])
+def version_order(text: str) -> list[int]:
+    """A sort key under which 9.6 comes before 10."""
+    return [int(number) for number in re.findall(r"[0-9]+", text)]

@@ -1,4 +1,4 @@
-"""The part of a URL's syntax that the engines share.
+"""Servers that are given by URL. Each family's module `url` makes its driver's keywords of one.
 
 A password with a bare `/`, `?` or `#` spills into the parts after it, so a message here quotes
 nothing that it cannot be sure of.
@@ -7,17 +7,14 @@ nothing that it cannot be sure of.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from importlib import import_module
 from urllib.parse import quote, unquote
 
+from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.names import EngineName
 
-SCHEMES = {
-    "postgresql": EngineName.POSTGRES,
-    "postgres": EngineName.POSTGRES,
-    "mysql": EngineName.MYSQL,
-    "mariadb": EngineName.MARIADB,
-}
+SCHEMES = {scheme: engine for engine in EngineName for scheme in engine.traits.schemes}
 ENCODING_HINT = "In a password, write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25."
 
 # urlsplit does not fit: libpq allows several hosts, and its errors quote what they reject.
@@ -39,7 +36,7 @@ class Url:
     parameters: tuple[tuple[str, str], ...] = field(repr=False)
 
     def __str__(self) -> str:
-        scheme = self.engine if self.engine.is_innodb else "postgresql"
+        scheme = self.engine.traits.schemes[0]
         user = f"{quote(self.user)}@" if self.user else ""
         hosts = ",".join(_address_text(host, port) for host, port in self.addresses)
         database = f"/{quote(self.database)}" if self.database else ""
@@ -56,7 +53,18 @@ class Url:
         return InputError(f"The URL's parameter '{name}' is not known. {suggest(name, known)}")
 
 
-def split_url(text: str) -> Url:
+def parse_url(text: str) -> Url:
+    url = _split(text)
+    borrow(url)  # A bad parameter is refused now, before any server has started.
+    return url
+
+
+def borrow(url: Url) -> Endpoint:
+    reader = import_module(f"lockprobe.servers.{url.engine.traits.family}.url")
+    return Endpoint(url.engine, str(url), reader.connect_options(url), borrowed=True)
+
+
+def _split(text: str) -> Url:
     scheme, _, rest = text.partition("://")
     engine = _engine(scheme.lower())
     parts = _PARTS.fullmatch(rest)

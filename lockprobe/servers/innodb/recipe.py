@@ -1,19 +1,56 @@
-"""Initialises and starts MySQL and MariaDB."""
+"""Finds, initialises and starts MySQL and MariaDB."""
 
 import hashlib
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from lockprobe.model.names import EngineName
 from lockprobe.servers import cache
-from lockprobe.servers.local.program import Program
 from lockprobe.servers.process import Child, Command, run, spawn
+from lockprobe.servers.program import Program
+from lockprobe.servers.recipe import Options, Packaging
 from lockprobe.servers.request import Request
-from lockprobe.servers.settings import server_flags
 from lockprobe.servers.workspace import Workspace
 
+PACKAGING = {
+    EngineName.MYSQL: Packaging(
+        programs=("mysqld",),
+        banner=r"Ver (?!.*MariaDB)([\d.]*\d).*",
+        default_version="8.4",
+        image_variable="MYSQL_VERSION",
+        packages=dict.fromkeys(("apt-get", "dnf", "conda"), "mysql-server") | {"brew": "mysql"},
+        missing_from=("debian",),
+    ),
+    EngineName.MARIADB: Packaging(
+        programs=("mariadbd", "mysqld"),
+        banner=r"Ver ([\d.]*\d).*MariaDB.*",
+        default_version="11.8",
+        image_variable="MARIADB_VERSION",
+        packages={
+            "apt-get": "mariadb-server-core mariadb-client-core",
+            "dnf": "mariadb-server",
+            "brew": "mariadb",
+        },
+    ),
+}
+FOLDERS = ("/usr/sbin", "/usr/libexec", "/usr/local/mysql/bin")
+VERSION_FLAGS = ("--no-defaults", "--version")
+PORT = 3306
+LISTENING = r"[Pp]ort: 3306\b"
+RUNS_AS_ROOT = True
+_SETTINGS = {
+    "character-set-server": "utf8mb4",
+    "lc-messages": "en_US",
+    "default-time-zone": "+00:00",
+    "max-connections": "200",
+    "innodb-flush-log-at-trx-commit": "0",
+    "innodb-doublewrite": "0",
+    "performance-schema": "ON",
+    "performance-schema-instrument": "wait/lock/metadata/sql/mdl=ON",
+}
 # The redo log is written out in full at the start, and its default size is about 100 MB.
 SMALL_REDO_LOG = {
     EngineName.MYSQL: "--loose-innodb-redo-log-capacity=16M",
@@ -26,11 +63,30 @@ NO_CERTIFICATES = {
 }
 
 
+def server_flags(engine: EngineName, chosen: Iterable[tuple[str, str]]) -> list[str]:
+    flags = [f"--{name}={value}" for name, value in (*_SETTINGS.items(), *chosen)]
+    # `loose` lets a version that has no such option start all the same.
+    return flags + (["--loose-mysqlx=OFF", "--skip-log-bin"] if engine is EngineName.MYSQL else [])
+
+
+def superuser(password: str) -> Options:
+    return {"user": "root", "password": password, "ssl_disabled": True}
+
+
+def image_environment(password: str) -> dict[str, str]:
+    # MariaDB's images take these names too, and its older ones take no others.
+    return {
+        "MYSQL_ROOT_PASSWORD": password,
+        "MYSQL_ROOT_HOST": "%",
+        "MYSQL_INITDB_SKIP_TZINFO": "1",
+    }
+
+
 def account() -> None:
     """Both run as root if told to."""
 
 
-def address(workspace: Workspace) -> dict[str, str | int | bool]:
+def address(workspace: Workspace) -> Options:
     return {"unix_socket": str(socket(workspace))}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lockprobe.model.errors import InputError, suggest
-from lockprobe.servers.urls.syntax import Url
+from lockprobe.servers.urls import Url
 
 KEYWORDS = (
     *("host", "hostaddr", "port", "dbname", "user", "password", "passfile", "service"),

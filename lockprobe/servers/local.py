@@ -1,0 +1,55 @@
+"""A throwaway server as a child process, from programs that are installed or downloaded."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lockprobe.model.endpoint import Endpoint
+from lockprobe.model.names import EngineName
+from lockprobe.servers.process import environment
+from lockprobe.servers.program import Program
+from lockprobe.servers.readiness import await_queries
+from lockprobe.servers.recipe import new_password, packaging, recipe_for
+from lockprobe.servers.request import Request, Source
+from lockprobe.servers.workspace import new_workspace
+
+
+@contextmanager
+def serve(program: Program, source: Source, request: Request) -> Iterator[Endpoint]:
+    recipe = recipe_for(program.engine)
+    password = new_password()
+    with new_workspace(recipe.account()) as workspace:
+        request.progress(f"starting {program}")
+        options = recipe.superuser(password) | recipe.address(workspace)
+        endpoint = Endpoint(program.engine, source.value, options)
+        socket = recipe.socket(workspace)
+        with recipe.start(program, workspace, password, request) as server:
+
+            def is_listening() -> bool:
+                if server.has_exited():
+                    raise server.failure().without(password)
+                return socket.exists()
+
+            await_queries(endpoint, is_listening, request)
+            yield endpoint
+
+
+def identify(path: Path, engine: EngineName) -> Program | None:
+    """Asks the program, since its name proves nothing: Debian's `mysqld` is MariaDB."""
+    try:
+        reply = subprocess.run(
+            [path, *recipe_for(engine).VERSION_FLAGS],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env=environment(),
+            timeout=30,
+            start_new_session=True,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    found = re.search(packaging(engine).banner, reply.stdout)
+    return found and Program(engine, found[1], path, found[0])

@@ -1,0 +1,1 @@
+"""How to reach PostgreSQL by a URL, and how to start one."""
