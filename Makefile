@@ -4,7 +4,7 @@ BIN := .venv/bin
 OPTIONAL_TESTS := browser or docker or compose or download or mysql
 # In these, only the tests that are marked `engine` start a server.
 QUICK_TESTS := $(addprefix tests/,explain html logs migration remedies report scenario sql \
-	test_catalogue.py test_docs.py)
+	test_catalogue.py test_docs.py test_layout.py)
 # For test-random: how many scenarios, or the first seed and how many, as in 5000+200.
 SEEDS ?= 1000
 

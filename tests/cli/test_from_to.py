@@ -107,3 +107,16 @@ def test_bad_usage(arguments, complaint):
         True,
         False,
     )
+
+
+def test_a_read_after_end_is_not_put_down_to_the_old_snapshot(tmp_path):
+    (tmp_path / "ended.yaml").write_text(f"""{ACCOUNTS}steps:
+  - a: BEGIN; SELECT id FROM accounts WHERE id = 10
+  - a: {{postgres: END, innodb: COMMIT}}
+{SCENARIOS["nulls"]}
+""")
+    found, text = changes(
+        tmp_path, "--from", "postgres", "--to", "mariadb", "--isolation", "repeatable-read"
+    )
+    assert found == {"ended": [("rows", 3)]}
+    assert "no wait or snapshot explains it" in text

@@ -191,6 +191,11 @@ def test_a_commit_that_ends_nothing_is_pointed_out(lab):
     assert [note.endswith("Did you mean 'alice'?") for note in cell.notes] == [True, False]
 
 
+def test_a_column_named_like_a_keyword_begins_no_transaction(lab):
+    (note,) = lab.cell("steps:\n  - a: SELECT 1 AS started_at, 'begin'\n  - a: COMMIT").notes
+    assert note.startswith("a's COMMIT (step 2) ends no transaction")
+
+
 def test_the_write_behind_a_conflict_is_named(lab):
     steps = lab.steps(
         ACCOUNTS

@@ -8,7 +8,7 @@ from lockprobe import api
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.scenario import limits
-from lockprobe.scenario.files import read_sql_file
+from lockprobe.scenario.files import innodb, postgres, read_sql_file
 from lockprobe.scenario.files.cursor import Cursor
 from lockprobe.scenario.load import from_data, load
 from lockprobe.scenario.params import combinations
@@ -253,6 +253,7 @@ def test_inserts_that_skip_the_tokenizer_split_as_it_would_split_them(engine, va
         else:
             value = value.replace("'", "''")
         text += f"INSERT INTO t VALUES ({prefix}'{value}');\n"
-    found = [chunk.text for chunk in Cursor(text, "x.sql", engine)]
+    reader = innodb if is_innodb(engine) else postgres
+    found = [chunk.sql for chunk in Cursor(text, "x.sql", reader.CLIENT)]
     assert found == [piece.sql for piece in split(text, engine)]
     assert len(found) == len(values)

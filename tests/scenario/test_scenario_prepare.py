@@ -181,3 +181,9 @@ steps: [{a: x, expect: {mysql: ok, serializable: blocked, mysql/n=1: ok}}]
 """)
     with pytest.raises(InputError, match="disagree"):
         override([scenario], {"n": ["2"]})
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("10m", 600), ("10 min", 600), ("2h", 7200)])
+def test_a_timeout_takes_the_units_that_watch_does(text, seconds):
+    (script,) = scripts(loads(f"sessions: {{a: {{lock_timeout: {text}}}}}\nsteps: [a: x]"))
+    assert script.sessions["a"].lock_timeout == seconds

@@ -62,7 +62,7 @@ class Cursor:
 
     def __iter__(self) -> Iterator[Chunk]:
         while self._position < len(self._text):
-            if chunk := self._next():
+            if (chunk := self._next()) is not None:
                 yield chunk
 
     def take_copy_data(self, copy: Chunk) -> str:

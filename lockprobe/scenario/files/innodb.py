@@ -11,7 +11,7 @@ from lockprobe.scenario.files.contents import HEADER
 from lockprobe.scenario.files.cursor import Chunk, Client, Cursor, plain_insert
 from lockprobe.scenario.files.dump_filter import Cut, DumpFilter
 
-_CLIENT = Client(
+CLIENT = Client(
     EngineName.MYSQL,
     # Any other dot may follow a database's name, which takes the words to find.
     plain_insert(r"'(?:[^'\\]++|\\.)*+'", "`[^`]*+`", r"\.(?=\d)"),
@@ -45,7 +45,7 @@ _BEFORE_A_TABLE = {
 
 
 def read(text: str, file: str) -> SqlFile:
-    cursor, kept = Cursor(text, file, _CLIENT), DumpFilter(file)
+    cursor, kept = Cursor(text, file, CLIENT), DumpFilter(file)
     header = _DUMPED_FROM.search(text[:HEADER])
     own_name = header[1] if header else None
     for chunk in cursor:

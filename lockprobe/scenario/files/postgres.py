@@ -10,7 +10,7 @@ from lockprobe.scenario.files.contents import HEADER
 from lockprobe.scenario.files.cursor import Chunk, Client, Cursor, plain_insert
 from lockprobe.scenario.files.dump_filter import Cut, DumpFilter
 
-_CLIENT = Client(
+CLIENT = Client(
     EngineName.POSTGRES, plain_insert(r"(?<![eE])'[^']*+'", r'"[^"]*+"', r"\."), re.compile(r"\\")
 )
 # These patterns are matched against a statement's words, in which a quoted one is `?`.
@@ -54,7 +54,7 @@ def read(text: str, file: str) -> SqlFile:
             f"{file}:1: pg_dumpall's output holds several databases, and a scenario has one. "
             "Dump the one that it needs with pg_dump."
         )
-    cursor, kept = Cursor(text, file, _CLIENT), DumpFilter(file)
+    cursor, kept = Cursor(text, file, CLIENT), DumpFilter(file)
     is_dump = "-- PostgreSQL database dump" in text[:HEADER]
     in_preamble = is_dump and bool(_FIRST_OBJECT.search(text))
     has_public = True
