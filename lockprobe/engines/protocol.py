@@ -52,8 +52,6 @@ class Glance:
     """Differs between two glances if the answer of `Observer.blocks` may differ."""
     checked: bool = True
     """False while the server may be in the middle of its deadlock check."""
-    shape: Hashable = None
-    """If given: the same in two plays of the same steps and sessions only if `blocks` is too."""
 
 
 @dataclass(frozen=True)
@@ -89,11 +87,18 @@ class TableUse:
     """At SERIALIZABLE: any other transaction's write to it conflicts with what it has read."""
 
 
+class Backend(Protocol):
+    """What an observer knows of a connection, whoever sends SQL on it. Each engine adds its own."""
+
+    @property
+    def id(self) -> int: ...
+
+
 class Session(Protocol):
     """One of the scenario's connections. One thread at a time uses it."""
 
     @property
-    def id(self) -> int: ...
+    def backend(self) -> Backend: ...
 
     @property
     def in_transaction(self) -> bool: ...
@@ -110,37 +115,35 @@ class Session(Protocol):
 
     def literal(self, value: Value) -> str: ...
 
-    def condition(self, *, timeouts: bool) -> Condition:
+    def condition(self) -> Condition:
         """May roll back, so it is only for when the steps are over."""
 
 
 S = TypeVar("S", bound=Session)
-S_contra = TypeVar("S_contra", bound=Session, contravariant=True)
+B = TypeVar("B", bound=Backend, contravariant=True)
 
 
-class Observer(Protocol[S_contra]):
+class Observer(Protocol[B]):
     """Asks the server about the locks of the scenario's sessions."""
 
-    def glance(self, sessions: Sequence[S_contra]) -> Glance: ...
+    def glance(self, backends: Sequence[B]) -> Glance: ...
 
-    def edges(self, sessions: Sequence[S_contra]) -> list[WaitEdge]:
-        """Who stops whom, right after a glance. A blocker need not be among `sessions`."""
+    def edges(self, backends: Sequence[B]) -> list[WaitEdge]:
+        """Who stops whom, right after a glance. A blocker need not be among `backends`."""
 
     def will_break(self, cycle: Sequence[WaitEdge]) -> bool:
         """Whether a deadlock check is still to come that can see this cycle of waits."""
 
-    def past_waits(
-        self, session: S_contra, sessions: Sequence[S_contra], *, granted: bool
-    ) -> list[PastWait]:
+    def past_waits(self, backend: B, backends: Sequence[B], *, granted: bool) -> list[PastWait]:
         """Those that the statement just ended gave up, and with `granted` the others too."""
 
-    def tables(self, session: S_contra) -> list[TableUse] | None:
+    def tables(self, backend: B) -> list[TableUse] | None:
         """None if the server does not show them."""
 
-    def deadlock(self, victim: S_contra, sessions: Sequence[S_contra]) -> list[WaitEdge]:
+    def deadlock(self, victim: B, backends: Sequence[B]) -> list[WaitEdge]:
         """The cycle that has just ended the victim's statement, if the server describes it."""
 
-    def locate(self, edge: WaitEdge, sessions: Sequence[S_contra]) -> Lock:
+    def locate(self, edge: WaitEdge, backends: Sequence[B]) -> Lock:
         """Adds the keys that take a search of the table to find. Slow, so only for replays."""
 
 
@@ -188,7 +191,7 @@ class Engine(Protocol[S]):
     def guards(self) -> Guards: ...
 
     @property
-    def observer(self) -> Observer[S]: ...
+    def observer(self) -> Observer[Any]: ...
 
     @property
     def dialect(self) -> Dialect: ...

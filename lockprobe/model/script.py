@@ -47,18 +47,29 @@ class Saved:
     name: str
 
 
+StepId = tuple[str, int]
+"""A session, and a place among its steps. It is the same whatever the order of the sessions."""
+
+
 @dataclass(frozen=True)
 class BoundStep:
     """One step, ready to send but for the values that earlier steps save."""
 
-    number: int
     session: str
+    ordinal: int
+    """Its place among its session's steps. Negative for one of lockprobe's own."""
     parts: tuple[str | Saved, ...]
     where: Location
+    number: int = 0
+    """What the scenario and the reports call it."""
     name: str | None = None
     save: str | None = None
     rows_matter: bool = False
     """An expectation judges its rows, so repeated runs that differ in them end differently."""
+
+    @property
+    def id(self) -> StepId:
+        return (self.session, self.ordinal)
 
     def with_stand_in(self, value: str) -> str:
         """Its SQL with this in place of every saved value, so that it can be tokenized."""
@@ -73,7 +84,7 @@ class BoundStep:
 
 @dataclass(frozen=True)
 class Cancel:
-    """In a replay: ends the statement that this session is waiting in."""
+    """Ends the statement that this session is waiting in."""
 
     session: str
 

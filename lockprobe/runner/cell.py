@@ -16,6 +16,7 @@ from lockprobe.runner.causes.plans import find_plans
 from lockprobe.runner.causes.replays import Replays
 from lockprobe.runner.outcomes import step_results
 from lockprobe.runner.script_runner import ScriptRunner
+from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.runner.stepping.trace import Trace
 
 
@@ -38,10 +39,11 @@ def run_cell(
 ) -> list[Ending]:
     """The most common ending comes first. Without `causes`, a wait names only its blocker."""
     runner = ScriptRunner(engine, script, stop)
-    traces = _alike((trace, 1) for trace in runner.repeat(repeat))
-    # A replay of a cell that ran out of time could take as long again.
-    for trace in (trace for trace, _ in traces if not trace.timed_out):
-        name_blockers(Replays(runner, trace))
+    runs = (runner.play(script.order, Detail.CONDITIONS) for _ in range(repeat))
+    traces = _alike((trace, 1) for trace in runs)
+    for trace, _ in traces:
+        if (replays := Replays(runner, trace)).are_possible:
+            name_blockers(replays)
     # A brief wait that one run saw and another missed is now known to both.
     return [_explain(runner, trace, count, all_plans, causes) for trace, count in _alike(traces)]
 
@@ -60,7 +62,7 @@ def _fingerprint(trace: Trace) -> Hashable:
     """Rows may hold times or random ids, so only their number counts unless they are judged."""
     return tuple(
         (
-            number,
+            id,
             reply
             and (
                 reply.error and reply.error.kind,
@@ -71,7 +73,7 @@ def _fingerprint(trace: Trace) -> Hashable:
             bool(execution.unexplained),
             reply and execution.step.rows_matter and reply.rows,
         )
-        for number, execution in sorted(trace.executions.items())
+        for id, execution in sorted(trace.executions.items())
         for reply in [execution.reply]
     )
 
@@ -82,9 +84,9 @@ def _explain(
     engine, script = runner.engine, runner.script
     replays = Replays(runner, trace)
     plans = {}
-    if causes and not trace.timed_out:
+    if causes and replays.are_possible:
         trace_locks(replays)
-        waited = [trace.executions[each.waiter.number] for each in trace.waits()]
+        waited = [trace[each.waiter] for each in trace.waits()]
         marks = [each.mark for each in trace.waits() if each.history is trace.history]
         up_to = max([*marks, *(execution.mark for execution in waited)], default=0)
         plans = find_plans(replays, len(trace.history) if all_plans else up_to)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from lockprobe.engines.protocol import Reply
 from lockprobe.model.names import LockKind, Outcome
-from lockprobe.model.results import Link, Scan, StepError, StepResult, Wait
-from lockprobe.model.script import BoundStep, Guards, Script, SessionSettings
+from lockprobe.model.results import Link, Scan, StepError, StepResult, Wait, WideRead
+from lockprobe.model.script import BoundStep, Guards, Script, SessionSettings, StepId
 from lockprobe.runner.stepping.standing import standing_cycles
 from lockprobe.runner.stepping.trace import Execution, ObservedWait, Trace
 
@@ -14,13 +14,13 @@ _RAISE_IT = "If it needs longer, raise --guard."
 
 
 def step_results(
-    script: Script, trace: Trace, guards: Guards, plans: Mapping[int, tuple[Scan, ...]]
+    script: Script, trace: Trace, guards: Guards, plans: Mapping[StepId, tuple[Scan, ...]]
 ) -> tuple[StepResult, ...]:
-    places = {number: place for place, number in enumerate(trace.executions, 1)}
+    places = {id: place for place, id in enumerate(trace.executions, 1)}
     standing = standing_cycles(trace)
     results = []
     for step in script.steps:
-        execution = trace.executions.get(step.number)
+        execution = trace.get(step)
         if execution is None:
             results.append(_not_run(step, trace))
             continue
@@ -30,7 +30,7 @@ def step_results(
         guard = _fired_guard(execution, error, trace, script.sessions[step.session], guards)
         # Whom NOWAIT would have waited for is known from a replay.
         waited = [each for each in waits if each.history is trace.history or not _is_nowait(error)]
-        cycle = execution.cycle or standing.get(step.number, [])
+        cycle = execution.cycle or standing.get(step.id, [])
         results.append(
             StepResult(
                 number=step.number,
@@ -45,14 +45,16 @@ def step_results(
                 cycle=tuple(Link(each.waiter.number, _wait(each)) for each in cycle),
                 undetected=bool(cycle and not execution.cycle),
                 reason=" ".join(filter(None, (guard, execution.unexplained))) or None,
-                conflicting_step=execution.conflicting_step,
+                conflicting_step=_number(execution.conflicting_step),
                 columns=reply.columns,
                 rows=reply.rows,
                 affected=reply.affected,
-                plan=plans.get(step.number, ()),
-                sent=places[step.number],
+                plan=plans.get(step.id, ()),
+                sent=places[step.id],
                 isolation=execution.isolation,
-                wide_reads=tuple(execution.wide_reads),
+                wide_reads=tuple(
+                    WideRead(read.number, table) for read, table in execution.wide_reads
+                ),
                 rows_left_out=reply.rows_left_out,
             )
         )
@@ -118,6 +120,10 @@ def _not_run(step: BoundStep, trace: Trace) -> StepResult:
     )
 
 
+def _number(step: BoundStep | None) -> int | None:
+    return step.number if step else None
+
+
 def _wait(wait: ObservedWait) -> Wait:
     places = reversed(range(wait.mark))
     since = next(
@@ -126,12 +132,12 @@ def _wait(wait: ObservedWait) -> Wait:
     return Wait(
         blocker=wait.blocker,
         lock=wait.lock,
-        blocker_step=wait.blocker_step,
+        blocker_step=_number(wait.taker),
         since_step=since,
-        last_step=wait.last_step or since,
+        last_step=_number(wait.last_step) or since,
         end=wait.end,
-        released_by=wait.released_by,
-        end_step=wait.end_step,
+        released_by=_number(wait.released_by),
+        end_step=_number(wait.end_step),
         prepared=wait.prepared,
         taken_in=wait.taken_in,
         wanted_in=wait.wanted_in,

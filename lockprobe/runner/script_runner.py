@@ -7,11 +7,12 @@ from threading import Event
 
 from lockprobe.engines.inspection import rows_of
 from lockprobe.engines.protocol import AnyEngine
-from lockprobe.model.script import Script
+from lockprobe.model.script import BoundStep, Script
 from lockprobe.model.values import Row, Value
 from lockprobe.runner.setup import run_setup
+from lockprobe.runner.stepping.actor import SavedValues, SqlActor
 from lockprobe.runner.stepping.connections import Connections
-from lockprobe.runner.stepping.play import Detail, Play
+from lockprobe.runner.stepping.recorder import Detail, Recorder
 from lockprobe.runner.stepping.scheduler import FixedOrder, Scheduler
 from lockprobe.runner.stepping.trace import Action, Trace
 
@@ -25,43 +26,40 @@ class ScriptRunner:
     def play(
         self,
         order: Sequence[Action],
-        saved: Mapping[str, list[Value]] | None = None,
-        *,
         detail: Detail = Detail.NONE,
+        *,
+        scheduler: Callable[[Trace], Scheduler] | None = None,
+        saved: Mapping[str, list[Value]] | None = None,
+        seconds: float | None = None,
     ) -> Trace:
-        """`saved` stands in for the values of steps that `order` leaves out."""
-        return self.follow(lambda trace: FixedOrder(order), saved, detail=detail)
+        """With a `scheduler`, only each session's own order is kept.
 
-    def follow(
-        self,
-        scheduler: Callable[[Trace], Scheduler],
-        saved: Mapping[str, list[Value]] | None = None,
-        *,
-        detail: Detail = Detail.NONE,
-    ) -> Trace:
-        """Lets a director pick each step as the trace grows."""
-        with self.engine.exclusive(self.script, self.stop):
-            notes = run_setup(self.engine, self.script.setup, self.stop)
-            trace = Trace(saved=dict(saved or {}), notes=notes)
-            with self._connections() as connections:
-                Play(connections, trace, detail).run(scheduler(trace))
-                trace.conditions = connections.conditions()
+        `saved` stands in for the values of steps that `order` leaves out.
+        """
+        steps = [action for action in order if isinstance(action, BoundStep)]
+        values = SavedValues(steps, saved or {})
+        with self._fresh_database() as (connections, notes):
+            actors = {}
+            for name, settings in self.script.sessions.items():
+                if own := [step for step in steps if step.session == name]:
+                    session = connections.sessions[name] = self.engine.open_session(settings)
+                    actors[name] = SqlActor(own, values, session.literal)
+            trace = Trace(saved=values.values, notes=notes)
+            Recorder(connections, actors, trace, detail).run(
+                scheduler(trace) if scheduler else FixedOrder(order),
+                seconds or self.engine.guards.cell,
+            )
         return trace
 
     def read_catalog(self, query: str) -> Sequence[Row]:
         """As the setup leaves it."""
-        with self.engine.exclusive(self.script, self.stop):
-            run_setup(self.engine, self.script.setup, self.stop)
-            with closing(Connections(self.engine, self.stop)) as connections:
-                session = connections.sessions["catalog"] = self.engine.open_setup()
-                return rows_of(session.execute, query)
-
-    def repeat(self, times: int) -> Iterator[Trace]:
-        return (self.play(self.script.order) for _ in range(times))
+        with self._fresh_database() as (connections, _):
+            session = connections.sessions["catalog"] = self.engine.open_setup()
+            return rows_of(session.execute, query)
 
     @contextmanager
-    def _connections(self) -> Iterator[Connections]:
-        with closing(Connections(self.engine, self.stop)) as connections:
-            for name, settings in self.script.sessions.items():
-                connections.sessions[name] = self.engine.open_session(settings)
-            yield connections
+    def _fresh_database(self) -> Iterator[tuple[Connections, tuple[str, ...]]]:
+        with self.engine.exclusive(self.script, self.stop):
+            notes = run_setup(self.engine, self.script.setup, self.stop)
+            with closing(Connections(self.engine, self.stop)) as connections:
+                yield connections, notes

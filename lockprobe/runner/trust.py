@@ -18,10 +18,10 @@ _KNOWN_WAIT = Script(
     ),
     sessions={"holder": _SETTINGS, "waiter": _SETTINGS},
     order=(
-        BoundStep(1, "holder", ("BEGIN",), _WHERE),
-        BoundStep(2, "holder", ("UPDATE known_wait SET n = 1",), _WHERE),
-        BoundStep(3, "waiter", ("UPDATE known_wait SET n = 2",), _WHERE),
-        BoundStep(4, "holder", ("ROLLBACK",), _WHERE),
+        BoundStep("holder", 1, ("BEGIN",), _WHERE),
+        BoundStep("holder", 2, ("UPDATE known_wait SET n = 1",), _WHERE),
+        BoundStep("waiter", 3, ("UPDATE known_wait SET n = 2",), _WHERE),
+        BoundStep("holder", 4, ("ROLLBACK",), _WHERE),
     ),
 )
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import TypeVar
 
 from lockprobe.model.names import EngineName, Isolation
@@ -46,8 +46,11 @@ def prepare(
         name: _settings(scenario.sessions.get(name, SessionPins()), isolation, filler)
         for name in dict.fromkeys(step.session for step in scenario.steps)
     }
+    ordinals = {name: count(1) for name in sessions}
     order = (
-        _turn(item, scenario, filler) if isinstance(item, Step) else item
+        _bound(item, next(ordinals[item.session]), scenario, filler)
+        if isinstance(item, Step)
+        else item
         for item in scenario.script
     )
     return Script(tuple(setup), sessions, tuple(order))
@@ -66,12 +69,12 @@ def read_pin(text: Text | None, parse: Callable[[str], T], filler: Filler) -> T 
     return read(text, parse, filler)
 
 
-def _turn(step: Step, scenario: Scenario, filler: Filler) -> BoundStep:
+def _bound(step: Step, ordinal: int, scenario: Scenario, filler: Filler) -> BoundStep:
     text = for_engine(step.sql, filler.engine, f"Step {step.number}")
     rows_matter = bool(step.rows) or any(step.number in group.steps for group in scenario.together)
     parts = filler.parts(text)
     return BoundStep(
-        step.number, step.session, parts, step.where, step.name, step.save, rows_matter
+        step.session, ordinal, parts, step.where, step.number, step.name, step.save, rows_matter
     )
 
 

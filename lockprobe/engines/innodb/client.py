@@ -1,5 +1,7 @@
 """What the readers of InnoDB's lock tables need to know of a connection."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 
@@ -20,3 +22,15 @@ class Client(Protocol):
     @property
     def locks_tables(self) -> bool:
         """It is known to be under LOCK TABLES."""
+
+
+@dataclass(eq=False)
+class InnodbBackend:
+    """A scenario's connection, kept up by whoever sends SQL on it."""
+
+    id: int
+    has_run: Callable[[str], bool]
+    """Whether the XA transaction with this InnoDB id came from it."""
+    statement: str = ""
+    running: bool = False
+    locks_tables: bool = False

@@ -129,11 +129,11 @@ class InnodbEngine:
     def cancel(self, session: InnodbSession, *, force: bool) -> None:
         session.cancelled = True
         try:
-            self._admin.query(f"KILL {'CONNECTION' if force else 'QUERY'} {session.id}")
+            self._admin.query(f"KILL {'CONNECTION' if force else 'QUERY'} {session.backend.id}")
         except Refused:
             # Any account may kill its own. The URL's need not have the right to kill another's.
             with closing(Connection(self.scratch.options)) as peer, suppress(Refused):
-                peer.query(f"KILL {'CONNECTION' if force else 'QUERY'} {session.id}")
+                peer.query(f"KILL {'CONNECTION' if force else 'QUERY'} {session.backend.id}")
 
     def release(self, session: InnodbSession) -> None:
         self._reached_out |= session.reaches_out

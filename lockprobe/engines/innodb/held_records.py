@@ -5,20 +5,16 @@ status text stops after ten of them. So an entry that is not listed may be locke
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 
+from lockprobe.engines.innodb.client import InnodbBackend
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.data_locks import lock_data_values
 from lockprobe.engines.innodb.layout import Layout
-from lockprobe.engines.innodb.session import InnodbSession
-from lockprobe.engines.innodb.status import read_status
+from lockprobe.engines.innodb.status import has_few_locks, read_status, read_status_with_locks
 from lockprobe.logs.innodb.keys import show
 from lockprobe.logs.innodb.transaction import InnodbLock, Transaction
 from lockprobe.model.locks import Stretch
-
-# To list a lock, the server reads its record while it holds up other transactions' locking.
-_MOST_ROW_LOCKS = 1000
 
 _Held = tuple[tuple[str, ...], str]
 """An entry's key, and the mode of one lock on it."""
@@ -36,17 +32,16 @@ class HeldRecords:
         holder: int,
         wanted: InnodbLock,
         layout: Layout,
-        sessions: Sequence[InnodbSession],
+        backends: Sequence[InnodbBackend],
     ) -> Stretch:
         """Adds the modes in which the holder's connection is shown to have locked each entry."""
-        everyone = read_status(self._connection, sessions).transactions
-        if sum(trx.row_locks for trx in everyone) > _MOST_ROW_LOCKS:
+        status = read_status(self._connection, backends)
+        if not has_few_locks(status):
             return stretch
         if not (self._has_data_locks or self._borrowed):
-            with self._locks_in_status():
-                everyone = read_status(self._connection, sessions).transactions
+            status = read_status_with_locks(self._connection, backends)
         source = self._from_data_locks if self._has_data_locks else _from_status
-        theirs = (trx for trx in everyone if trx.thread_id == holder)
+        theirs = (trx for trx in status.transactions if trx.thread_id == holder)
         modes: dict[tuple[str, ...], set[str]] = {}
         for key, mode in (held for trx in theirs for held in source(trx, wanted, layout)):
             modes.setdefault(key, set()).add(mode)
@@ -70,16 +65,6 @@ class HeldRecords:
         ):
             if row.data and row.data != "supremum pseudo-record" and "INSERT" not in row.mode:
                 yield lock_data_values(row.data, layout), row.mode
-
-    @contextmanager
-    def _locks_in_status(self) -> Iterator[None]:
-        """The setting is global, and left on it would slow every look at the status."""
-        before = self._connection.query("SELECT @@innodb_status_output_locks AS is_on")[0].is_on
-        self._connection.query("SET GLOBAL innodb_status_output_locks = ON")
-        try:
-            yield
-        finally:
-            self._connection.query("SET GLOBAL innodb_status_output_locks = %s", [int(before)])
 
 
 def _from_status(holder: Transaction, wanted: InnodbLock, layout: Layout) -> Iterator[_Held]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from lockprobe.engines.innodb.client import InnodbBackend
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.data_locks import DataLocks
 from lockprobe.engines.innodb.detection import DeadlockDetection
@@ -12,7 +13,6 @@ from lockprobe.engines.innodb.held_records import HeldRecords
 from lockprobe.engines.innodb.instruments import metadata_blind_spot, missing_table, require_status
 from lockprobe.engines.innodb.layout import Layout, read_layout
 from lockprobe.engines.innodb.metadata_locks import MetadataLocks
-from lockprobe.engines.innodb.session import InnodbSession
 from lockprobe.engines.innodb.status import (
     cycle_link,
     read_deadlock,
@@ -37,40 +37,40 @@ class InnodbObserver:
         self._detection = DeadlockDetection(connection, engine)
         blind_spot = metadata_blind_spot(connection)
         self.notes = [blind_spot] if blind_spot else []
-        self._sources = (self._row_locks(), MetadataLocks(connection, engine, blind_spot))
+        self._sources = (self._row_locks(borrowed), MetadataLocks(connection, engine, blind_spot))
         self._held = HeldRecords(
             connection, has_data_locks=isinstance(self._sources[0], DataLocks), borrowed=borrowed
         )
 
-    def glance(self, sessions: Sequence[InnodbSession]) -> Glance:
-        rows, metadata = (source.glance(sessions) for source in self._sources)
+    def glance(self, backends: Sequence[InnodbBackend]) -> Glance:
+        rows, metadata = (source.glance(backends) for source in self._sources)
         return Glance(
             rows.waiting | metadata.waiting, (rows.fingerprint, metadata.fingerprint), rows.checked
         )
 
-    def edges(self, sessions: Sequence[InnodbSession]) -> list[WaitEdge]:
-        rows, metadata = (source.edges(sessions) for source in self._sources)
-        return [*(_with_preparer(edge, sessions) for edge in rows), *metadata]
+    def edges(self, backends: Sequence[InnodbBackend]) -> list[WaitEdge]:
+        rows, metadata = (source.edges(backends) for source in self._sources)
+        return [*(_with_preparer(edge, backends) for edge in rows), *metadata]
 
     def will_break(self, cycle: Sequence[WaitEdge]) -> bool:
         return self._detection.will_break(cycle)
 
     def past_waits(
-        self, session: InnodbSession, sessions: Sequence[InnodbSession], *, granted: bool
+        self, backend: InnodbBackend, backends: Sequence[InnodbBackend], *, granted: bool
     ) -> list[PastWait]:
         return []  # A row wait lasts to be seen: its shortest timeout is a second.
 
-    def tables(self, session: InnodbSession) -> list[TableUse] | None:
-        return self._sources[1].tables(session)
+    def tables(self, backend: InnodbBackend) -> list[TableUse] | None:
+        return self._sources[1].tables(backend)
 
-    def deadlock(self, victim: InnodbSession, sessions: Sequence[InnodbSession]) -> list[WaitEdge]:
-        deadlock = read_deadlock(self._connection, sessions)
+    def deadlock(self, victim: InnodbBackend, backends: Sequence[InnodbBackend]) -> list[WaitEdge]:
+        deadlock = read_deadlock(self._connection, backends)
         # A metadata deadlock has the same error code but no section, and leaves an older one there.
         # A second deadlock may already have replaced this one's.
         if not (deadlock and deadlock.victim and deadlock.victim.thread_id == victim.id):
             return []
         is_new, self._last_deadlock = deadlock != self._last_deadlock, deadlock
-        cycle, ids = deadlock.transactions, {session.id for session in sessions}
+        cycle, ids = deadlock.transactions, {backend.id for backend in backends}
         if not (is_new and all(trx.thread_id in ids and trx.waits_for for trx in cycle)):
             return []
         return [
@@ -78,8 +78,8 @@ class InnodbObserver:
             for waiter, blocker in zip(cycle, (*cycle[1:], cycle[0]), strict=True)
         ]
 
-    def locate(self, edge: WaitEdge, sessions: Sequence[InnodbSession]) -> Lock:
-        waiter = wait_of(read_status(self._connection, sessions), edge.waiter)
+    def locate(self, edge: WaitEdge, backends: Sequence[InnodbBackend]) -> Lock:
+        waiter = wait_of(read_status(self._connection, backends), edge.waiter)
         wanted, keys = waiter.waits_for if waiter else None, None
         if not (wanted and wanted.records):
             return edge.lock
@@ -87,13 +87,13 @@ class InnodbObserver:
             layout = read_layout(self._connection, wanted.schema, wanted.table, wanted.index or "")
             keys = self._keys(wanted, layout) if layout else None
             if layout and keys and keys.nearby and edge.blocker:
-                nearby = self._held.mark(keys.nearby, edge.blocker, wanted, layout, sessions)
+                nearby = self._held.mark(keys.nearby, edge.blocker, wanted, layout, backends)
                 keys = replace(keys, nearby=nearby)
         return replace(edge.lock, keys=keys or edge.lock.keys)
 
-    def _row_locks(self) -> StatusLocks | DataLocks | TrxLocks:
+    def _row_locks(self, borrowed: bool) -> StatusLocks | DataLocks | TrxLocks:
         if self._engine is EngineName.MARIADB:
-            return StatusLocks(self._connection)
+            return StatusLocks(self._connection, may_list_locks=not borrowed)
         if needed := missing_table(self._connection, "data_locks"):
             self.notes.append(
                 "The holder of a row lock is found by elimination, which is slow and shows no"
@@ -117,7 +117,7 @@ class InnodbObserver:
         return bool(self._connection.query(query, [wanted.space, wanted.page]))
 
 
-def _with_preparer(edge: WaitEdge, sessions: Sequence[InnodbSession]) -> WaitEdge:
+def _with_preparer(edge: WaitEdge, backends: Sequence[InnodbBackend]) -> WaitEdge:
     """MySQL parts a prepared XA transaction from its connection."""
-    owners = (each.id for each in sessions if edge.prepared and each.has_run(edge.prepared))
+    owners = (each.id for each in backends if edge.prepared and each.has_run(edge.prepared))
     return replace(edge, blocker=next(owners, edge.blocker))

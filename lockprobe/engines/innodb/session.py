@@ -11,6 +11,7 @@ import pymysql
 from pymysql.constants import CLIENT, SERVER_STATUS
 from pymysql.cursors import SSCursor
 
+from lockprobe.engines.innodb.client import InnodbBackend
 from lockprobe.engines.innodb.connection import code_and_message, connect
 from lockprobe.engines.innodb.levels import SESSION_TRACK, LevelTracker
 from lockprobe.engines.innodb.xa import XaTransactions
@@ -63,10 +64,8 @@ class InnodbSession:
         self._xa = xa
         # FOUND_ROWS: an UPDATE counts the rows that it matched, as on PostgreSQL.
         self._driver = connect(options, client_flag=CLIENT.FOUND_ROWS | SESSION_TRACK)
-        self.id: int = self._driver.thread_id()  # type: ignore[no-untyped-call]
-        self.statement = ""
-        self.running = False
-        self.locks_tables = False
+        id: int = self._driver.thread_id()  # type: ignore[no-untyped-call]
+        self.backend = InnodbBackend(id, lambda trx: xa.sessions_by_trx.get(trx) == id)
         self.changes_rows = False
         self.upserts = False
         self.reaches_out = False
@@ -80,10 +79,6 @@ class InnodbSession:
         # With autocommit off, a SELECT opens a transaction that the driver does not hear of.
         return self._status_says_open() or not self._driver.get_autocommit()
 
-    def has_run(self, xa_transaction: str) -> bool:
-        """By InnoDB's id for it."""
-        return self._xa.sessions_by_trx.get(xa_transaction) == self.id
-
     def configure(self, *statements: str) -> StepError | None:
         """lockprobe's own settings, which do not count as the scenario's changes."""
         errors = [self._execute_one(sql).error for sql in statements]
@@ -92,11 +87,11 @@ class InnodbSession:
         return next(filter(None, errors), None)
 
     def execute(self, sql: str) -> Reply:
-        last, affected = Reply(), None
+        last, affected, self.cancelled = Reply(), None, False
         for _, text in pieces(sql, self._engine):
             if self.cancelled:
                 break
-            reply = self._xa.send(self.id, text, self._execute_one)
+            reply = self._xa.send(self.backend.id, text, self._execute_one)
             if reply.error:
                 return reply
             if reply.rows is not None:
@@ -106,14 +101,14 @@ class InnodbSession:
         return replace(last, affected=affected)
 
     def load(self, statement: SetupStatement) -> Reply:
-        return self._xa.send(self.id, statement.sql, self._execute_one)
+        return self._xa.send(self.backend.id, statement.sql, self._execute_one)
 
     def literal(self, value: Value) -> str:
         return str(self._driver.escape(value))
 
-    def condition(self, *, timeouts: bool) -> Condition:
+    def condition(self) -> Condition:
         state = TransactionState.OPEN if self._is_truly_open() else TransactionState.NONE
-        changed = sorted(self._limits().items() - self._first_limits.items()) if timeouts else []
+        changed = sorted(self._limits().items() - self._first_limits.items())
         if changed:  # SET ... = DEFAULT goes back to the server's value, not to lockprobe's.
             defaults = self._limits("global")
             changed = [(name, value) for name, value in changed if value != defaults.get(name)]
@@ -121,7 +116,7 @@ class InnodbSession:
 
     def close(self) -> None:
         """Lets go of its locks first: after a bare close they linger for a moment."""
-        self._xa.let_go(self.id, self._execute_one)
+        self._xa.let_go(self.backend.id, self._execute_one)
         for sql in ("ROLLBACK", "UNLOCK TABLES", "DO RELEASE_ALL_LOCKS()"):
             with suppress(pymysql.Error):
                 self._driver.query(sql)
@@ -129,16 +124,16 @@ class InnodbSession:
             self._driver.close()
 
     def _execute_one(self, sql: str) -> Reply:
-        self.statement = sql
+        self.backend.statement = sql
         self.changes_rows |= bool(_CHANGES_ROWS.search(sql))
         self.upserts |= bool(_UPSERTS.search(sql))
         self.reaches_out |= bool(_REACHES_OUT.search(sql))
         statement = Statement(sql, self._engine, most=50)
         if statement.starts("(UN)?LOCK TABLES? "):
-            self.locks_tables = statement.verb == "LOCK"
+            self.backend.locks_tables = statement.verb == "LOCK"
         was_open = self.in_transaction and not statement.commits_first
         self.isolation = self._levels.level
-        self.running, started = True, monotonic()
+        self.backend.running, started = True, monotonic()
         try:
             with self._driver.cursor(SSCursor) as cursor:
                 cursor.execute(sql)
@@ -146,7 +141,7 @@ class InnodbSession:
         except pymysql.Error as error:
             return self._failed(*code_and_message(error), was_open=was_open, started=started)
         finally:
-            self.running = False
+            self.backend.running = False
         if reply.rows is not None and not self.in_transaction and _READS_A_TABLE.search(sql):
             self._levels.end_transaction()
         # A timeout makes SLEEP and GET_LOCK return early, with no error.
@@ -192,7 +187,7 @@ class InnodbSession:
         # MariaDB has one code for NOWAIT and for both of the limits.
         if code == "3572" or (
             self._engine is EngineName.MARIADB
-            and Statement(self.statement, self._engine).has("NOWAIT")
+            and Statement(self.backend.statement, self._engine).has("NOWAIT")
         ):
             return Reply(error=replace(error, budget=Budget("NOWAIT", 0)))
         limits = self._limits()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from lockprobe.engines.innodb.client import Client
 from lockprobe.engines.innodb.connection import Connection
@@ -17,6 +18,21 @@ from lockprobe.model.names import LockKind
 
 def read_status(connection: Connection, sessions: Sequence[Client]) -> InnodbStatus:
     return parse_status(_text(connection), _sent(sessions))
+
+
+def read_status_with_locks(connection: Connection, sessions: Sequence[Client]) -> InnodbStatus:
+    """The setting is global, so this is only for a server of lockprobe's own."""
+    before = connection.query("SELECT @@innodb_status_output_locks AS is_on")[0].is_on
+    connection.query("SET GLOBAL innodb_status_output_locks = ON")
+    try:
+        return read_status(connection, sessions)
+    finally:
+        connection.query("SET GLOBAL innodb_status_output_locks = %s", [int(before)])
+
+
+def has_few_locks(status: InnodbStatus) -> bool:
+    """To list a lock, the server reads its record while it holds up other transactions' locking."""
+    return sum(trx.row_locks for trx in status.transactions) <= 1000
 
 
 def read_deadlock(connection: Connection, sessions: Sequence[Client]) -> Deadlock | None:
@@ -42,7 +58,7 @@ def wanted_lock(connection: Connection, waiter: Transaction) -> Lock:
     else:
         heap_no = wanted.records[0].heap_no if wanted.records else ""
         kind, position = LockKind.ROW, f"{wanted.page}:{heap_no}"
-    keys = _keys(connection, wanted)
+    keys = _keys(connection, waiter.thread_id, wanted)
     return replace(lock, kind=kind, index=wanted.index, keys=keys, position=position)
 
 
@@ -70,7 +86,9 @@ def evidence(transactions: Sequence[Transaction], *session_ids: int | None) -> s
     )
 
 
-def _keys(connection: Connection, wanted: InnodbLock) -> Keys | None:
+@lru_cache(maxsize=256)
+def _keys(connection: Connection, thread_id: int | None, wanted: InnodbLock) -> Keys | None:
+    """Kept, since one wait is seen after every step, and its table cannot change meanwhile."""
     with suppress(Refused):
         layout = read_layout(connection, wanted.schema, wanted.table, wanted.index or "")
         record = wanted.records[0] if wanted.records else None

@@ -1,12 +1,19 @@
 """Row and table lock waits on MariaDB: the status text finds them, INNODB_LOCK_WAITS says who."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from lockprobe.engines.innodb.client import Client
 from lockprobe.engines.innodb.connection import Connection
-from lockprobe.engines.innodb.status import evidence, read_status, wait_of, wanted_lock
+from lockprobe.engines.innodb.status import (
+    evidence,
+    has_few_locks,
+    read_status,
+    read_status_with_locks,
+    wait_of,
+    wanted_lock,
+)
 from lockprobe.engines.innodb.trx_cache import LockTables, TrxCache
 from lockprobe.engines.protocol import OUTSIDER, Glance, Record, WaitEdge
 from lockprobe.logs.innodb.status import InnodbStatus
@@ -21,9 +28,11 @@ TRUNCATED = (
 
 
 class StatusLocks:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, *, may_list_locks: bool = False) -> None:
         self._connection = connection
         self._cache = TrxCache(connection, has_lock_waits=True)
+        self._may_list_locks = may_list_locks
+        self._ahead: dict[Hashable, set[int | None]] = {}
 
     def glance(self, sessions: Sequence[Client]) -> Glance:
         status = read_status(self._connection, sessions)
@@ -37,6 +46,13 @@ class StatusLocks:
         status = read_status(self._connection, sessions)
         ours = _ours(status, sessions)
         waiters = [trx for trx in ours if trx.waits_for]
+        if waiters and self._may_list_locks and has_few_locks(status):
+            listing = read_status_with_locks(self._connection, sessions)
+            # It stops at ten locks of a transaction. The cache has all, but answers every 100 ms.
+            if not listing.truncated and all(
+                len(trx.holds) == trx.lock_structs for trx in listing.transactions
+            ):
+                return self._listed(listing, _ours(listing, sessions))
         tables = self._cache.read() if waiters else None
         edges = [
             WaitEdge(session.id, Lock(LockKind.ROW), blind_spot=TRUNCATED)
@@ -48,6 +64,23 @@ class StatusLocks:
             for each in found:
                 text = evidence(ours, each.waiter, each.blocker, *each.suspects)
                 edges.append(replace(each, lock=replace(each.lock, evidence=text)))
+        return edges
+
+    def _listed(self, listing: InnodbStatus, ours: list[Transaction]) -> list[WaitEdge]:
+        """A request waits only for the locks ahead of it: those that were there when it began."""
+        known, self._ahead = self._ahead, {}
+        edges = []
+        for waiter in (trx for trx in ours if trx.waits_for):
+            found = _in_the_way(waiter, listing)
+            wait = (waiter.thread_id, waiter.waits_for, waiter.undo_entries)
+            ahead = self._ahead[wait] = known.get(wait, set()) & found.keys() or set(found)
+            wanted = wanted_lock(self._connection, waiter)
+            for thread, held in ((thread, found[thread]) for thread in found if thread in ahead):
+                # As INNODB_LOCKS would have it.
+                mode = held.mode.split()[0] + ",GAP" * ("gap before rec" in held.mode)
+                text = evidence(ours, waiter.thread_id, thread)
+                lock = replace(wanted, held_mode=mode, queued=held.waiting, evidence=text)
+                edges.append(WaitEdge(waiter.thread_id or 0, lock, thread or OUTSIDER))
         return edges
 
     def _is_checked(self, status: InnodbStatus) -> bool:
@@ -63,6 +96,22 @@ def among(edge: WaitEdge, holders: Sequence[int]) -> WaitEdge:
     if len(suspects) > 1:
         return replace(edge, suspects=suspects)
     return replace(edge, blocker=next(iter(suspects), OUTSIDER))
+
+
+def _in_the_way(waiter: Transaction, listing: InnodbStatus) -> dict[int | None, InnodbLock]:
+    """By connection, a lock that it holds or else one that it asked for first."""
+    wanted = waiter.waits_for
+    assert wanted
+    found: dict[int | None, InnodbLock] = {}
+    for trx in (trx for trx in listing.transactions if trx.thread_id != waiter.thread_id):
+        # A lock that has let go of all its records is still listed.
+        locks = [
+            lock for lock in trx.holds if lock.stops(wanted) and (lock.records or not lock.index)
+        ]
+        granted = [lock for lock in locks if not lock.waiting]
+        if granted or (locks and trx.waited >= waiter.waited):
+            found[trx.thread_id] = (granted or locks)[0]
+    return found
 
 
 def _unnamed(edge: WaitEdge, status: InnodbStatus) -> WaitEdge:

@@ -134,17 +134,17 @@ class PostgresEngine:
         return ()
 
     def cancel(self, session: PostgresSession, *, force: bool) -> None:
-        self._cancelled.add(session.id)
+        self._cancelled.add(session.backend.id)
         function = "pg_terminate_backend" if force else "pg_cancel_backend"
-        self._keeper.query(f"SELECT {function}(%s::int)", [session.id])
+        self._keeper.query(f"SELECT {function}(%s::int)", [session.backend.id])
 
     def release(self, session: PostgresSession) -> None:
         self._system_is_altered |= session.alters_system and not self._scratch.borrowed
         # A cancel is a signal, and may arrive at any later time.
-        if session.reset() and session.id not in self._cancelled:
+        if session.reset() and session.backend.id not in self._cancelled:
             self._idle.append(session)
         else:
-            self._cancelled.discard(session.id)
+            self._cancelled.discard(session.backend.id)
             session.close()
 
     def close(self) -> None:

@@ -1,12 +1,13 @@
 """Who blocks whom on PostgreSQL: `pg_blocking_pids` names the session, `pg_locks` the lock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
 
 from lockprobe.engines.cycles import on_cycles
+from lockprobe.engines.postgres.backend import PostgresBackend
 from lockprobe.engines.postgres.connection import Connection
-from lockprobe.engines.postgres.session import PostgresSession
 from lockprobe.engines.postgres.tags import describe
 from lockprobe.engines.protocol import OUTSIDER, Glance, PastWait, Record, TableUse, WaitEdge
 from lockprobe.engines.queries import query_file
@@ -17,7 +18,6 @@ from lockprobe.logs.postgres.messages import (
     advisory_key,
     parse_context,
     parse_deadlock_detail,
-    parse_wait_notice,
 )
 from lockprobe.model.locks import SAFE_SNAPSHOT, Lock
 from lockprobe.model.names import LockKind
@@ -31,67 +31,54 @@ class PostgresObserver:
     def __init__(self, connection: Connection, *, checks_promptly: bool) -> None:
         self._connection = connection
         self._checks_promptly = checks_promptly
-        self._last_glance: list[tuple[PostgresSession, Record]] = []
+        self._last_glance: list[tuple[PostgresBackend, Record]] = []
+        self._described: dict[tuple[str, ...], list[WaitEdge]] = {}
 
-    def glance(self, sessions: Sequence[PostgresSession]) -> Glance:
-        waiting = self._last_glance = self._waiting(sessions)
-        expecting = [
-            (session, state)
-            for session, state in waiting
-            if state.blockers and session.gets_notices
-        ]
-        for session, _ in expecting if self._checks_promptly else ():
-            session.has_news.wait(_NOTICE_IS_DUE_WITHIN)
-        checked = not self._checks_promptly or all(
-            _notice_context(*each) is not None for each in expecting
-        )
-        states = tuple(state for _, state in waiting)
-        # The context names the row and its table, which no transaction id in a later play would.
-        contexts = [
-            (state.pid, *state.blockers, _notice_context(session, state))
-            for session, state in waiting
-        ]
-        shape = tuple(contexts) if all(each[-1] for each in contexts) else None
-        return Glance(frozenset(state.pid for state in states), repr(states), checked, shape)
+    def glance(self, backends: Sequence[PostgresBackend]) -> Glance:
+        running = {each.id: each for each in backends if each.is_running}
+        states = self._connection.query(query_file("postgres/waiting"), [_pids(running)])
+        self._last_glance = [(running[state.pid], state) for state in states]
+        checked = not self._checks_promptly or all(_is_checked(*each) for each in self._last_glance)
+        return Glance(frozenset(state.pid for state in states), repr(states), checked)
 
-    def edges(self, sessions: Sequence[PostgresSession]) -> list[WaitEdge]:
-        locks = self._locks(sessions)
-        return [
-            edge
-            for waiter in self._last_glance
-            for edge in self._edges_of(*waiter, locks, sessions)
-        ]
+    def edges(self, backends: Sequence[PostgresBackend]) -> list[WaitEdge]:
+        """A wait is described once, however many steps it outlasts."""
+        locks = cache(lambda: self._locks(backends))
+        known, self._described = self._described, {}
+        for backend, state in self._last_glance:
+            wait = (repr(state), *(each.text for each in backend.notices[-1:]))
+            edges = known.get(wait) if backend.notices else None
+            self._described[wait] = edges or list(self._edges_of(backend, state, locks(), backends))
+        return [edge for edges in self._described.values() for edge in edges]
 
     def will_break(self, cycle: Sequence[WaitEdge]) -> bool:
         return bool(on_cycles([each for each in cycle if each.lock.name != SAFE_SNAPSHOT]))
 
     def past_waits(
-        self, session: PostgresSession, sessions: Sequence[PostgresSession], *, granted: bool
+        self, backend: PostgresBackend, backends: Sequence[PostgresBackend], *, granted: bool
     ) -> list[PastWait]:
-        notices = (parse_wait_notice(each.message, each.context) for each in session.notices)
         found = []
-        for _, run in groupby(filter(None, notices), lambda each: each.subject):
+        for _, run in groupby(backend.notices, lambda each: each.subject):
             first, *later = run
             gave_up = not (later and later[-1].news == "acquired")
             if gave_up or granted:
                 # If it never got the lock, or got it by jumping the queue, the rest is as it was.
                 is_unchanged = gave_up or first.news == "avoided"
-                rows = _in_the_way(first, self._locks(sessions), session) if is_unchanged else []
-                edges = self._told_edges(session, first, rows, sessions)
+                rows = _in_the_way(first, self._locks(backends), backend) if is_unchanged else []
+                edges = self._told_edges(backend, first, rows, backends)
                 found += [PastWait(edge, gave_up) for edge in edges]
         return found
 
-    def tables(self, session: PostgresSession) -> list[TableUse]:
-        rows = self._connection.query(query_file("postgres/table_uses"), [session.id])
+    def tables(self, backend: PostgresBackend) -> list[TableUse]:
+        rows = self._connection.query(query_file("postgres/table_uses"), [backend.id])
         return [TableUse(*row) for row in rows]
 
     def deadlock(
-        self, victim: PostgresSession, sessions: Sequence[PostgresSession]
+        self, victim: PostgresBackend, backends: Sequence[PostgresBackend]
     ) -> list[WaitEdge]:
-        report = victim.last_error
         edges = []
-        for edge in parse_deadlock_detail(report.message) if report else ():
-            context = parse_context(report.context) if report and edge.waiter == victim.id else None
+        for edge in parse_deadlock_detail(victim.error_detail):
+            context = parse_context(victim.error_context) if edge.waiter == victim.id else None
             lock = describe(self._connection, edge.tag, context)
             # A row's mode is not that of the wait on its holder's transaction.
             mode = None if lock.kind is LockKind.ROW else edge.mode
@@ -99,18 +86,20 @@ class PostgresObserver:
             edges.append(WaitEdge(edge.waiter, lock, edge.blocker))
         return edges
 
-    def locate(self, edge: WaitEdge, sessions: Sequence[PostgresSession]) -> Lock:
+    def locate(self, edge: WaitEdge, backends: Sequence[PostgresBackend]) -> Lock:
         return edge.lock
 
-    def _locks(self, sessions: Sequence[PostgresSession]) -> list[Record]:
-        return self._connection.query(query_file("postgres/locks"), [_pids(sessions)])
+    def _locks(self, backends: Sequence[PostgresBackend]) -> list[Record]:
+        return self._connection.query(
+            query_file("postgres/locks"), [_pids(each.id for each in backends)]
+        )
 
     def _told_edges(
         self,
-        session: PostgresSession,
+        backend: PostgresBackend,
         notice: WaitNotice,
         rows: list[Record],
-        sessions: Sequence[PostgresSession],
+        backends: Sequence[PostgresBackend],
     ) -> Iterator[WaitEdge]:
         lock = describe(self._connection, notice.tag, notice.context)
         # A row's mode is not that of the wait on its holder's transaction.
@@ -119,51 +108,45 @@ class PostgresObserver:
         for row in rows:
             queued = notice.tag.locktype == "tuple" or not row.granted
             held = replace(lock, held_mode=None if on_row else row.mode, queued=queued)
-            yield _held_by(WaitEdge(session.id, held), row, sessions)
+            yield _held_by(WaitEdge(backend.id, held), row, backends)
         if not rows:
             yield WaitEdge(
-                session.id, lock, suspects=frozenset(each.id for each in sessions) - {session.id}
+                backend.id, lock, suspects=frozenset(each.id for each in backends) - {backend.id}
             )
-
-    def _waiting(self, sessions: Sequence[PostgresSession]) -> list[tuple[PostgresSession, Record]]:
-        by_pid = {session.id: session for session in sessions}
-        running = _pids([session for session in sessions if session.is_running])
-        states = self._connection.query(query_file("postgres/waiting"), [running])
-        return [(by_pid[state.pid], state) for state in states]
 
     def _edges_of(
         self,
-        session: PostgresSession,
+        backend: PostgresBackend,
         state: Record,
         locks: list[Record],
-        sessions: Sequence[PostgresSession],
+        backends: Sequence[PostgresBackend],
     ) -> Iterator[WaitEdge]:
         if state.pinned:
-            yield WaitEdge(session.id, Lock(LockKind.TABLE), blind_spot=BUFFER_PIN)
+            yield WaitEdge(backend.id, Lock(LockKind.TABLE), blind_spot=BUFFER_PIN)
         for blocker in state.snapshot_blockers:
-            yield WaitEdge(session.id, Lock(LockKind.TRANSACTION, name=SAFE_SNAPSHOT), blocker)
+            yield WaitEdge(backend.id, Lock(LockKind.TRANSACTION, name=SAFE_SNAPSHOT), blocker)
         if not state.blockers:
             return
-        own = [row for row in locks if row.pid == session.id]
+        own = [row for row in locks if row.pid == backend.id]
         wanted = next((row for row in own if not row.granted), None)
         if wanted is None:
-            yield WaitEdge(session.id, Lock(LockKind.TABLE), blind_spot=_NO_LOCK_ROW)
+            yield WaitEdge(backend.id, Lock(LockKind.TABLE), blind_spot=_NO_LOCK_ROW)
             return
         subject = subject_of(wanted, own)
-        context = parse_context(_notice_context(session, state) or "")
-        lock = describe(self._connection, tag_of(subject), context)
+        notice = backend.notice_on(state.token)
+        lock = describe(self._connection, tag_of(subject), notice.context if notice else None)
         for blocker in dict.fromkeys(state.blockers):
             # The server calls any prepared transaction 0.
             theirs = [row for row in locks if (row.pid or 0) == blocker and row.tag == wanted.tag]
             described = replace(
                 with_modes(lock, wanted, subject, theirs),
-                evidence=_evidence([row for row in locks if row.pid in (session.id, blocker)]),
+                evidence=_evidence([row for row in locks if row.pid in (backend.id, blocker)]),
             )
             if blocker:
-                yield WaitEdge(session.id, described, blocker)
+                yield WaitEdge(backend.id, described, blocker)
                 continue
             holders = [row for row in theirs if conflict(wanted.mode, row.mode)]
-            yield from (_held_by(WaitEdge(session.id, described), row, sessions) for row in holders)
+            yield from (_held_by(WaitEdge(backend.id, described), row, backends) for row in holders)
 
 
 def subject_of(wanted: Record, own: list[Record]) -> Record:
@@ -189,7 +172,7 @@ def with_modes(lock: Lock, wanted: Record, subject: Record, theirs: list[Record]
     )
 
 
-def _in_the_way(notice: WaitNotice, locks: list[Record], waiter: PostgresSession) -> list[Record]:
+def _in_the_way(notice: WaitNotice, locks: list[Record], waiter: PostgresBackend) -> list[Record]:
     """The holders, or else those in the queue."""
     rows = [
         row
@@ -201,22 +184,23 @@ def _in_the_way(notice: WaitNotice, locks: list[Record], waiter: PostgresSession
     return [row for row in rows if row.granted] or rows
 
 
-def _held_by(edge: WaitEdge, row: Record, sessions: Sequence[PostgresSession]) -> WaitEdge:
+def _held_by(edge: WaitEdge, row: Record, backends: Sequence[PostgresBackend]) -> WaitEdge:
     if row.pid:
         return replace(edge, blocker=row.pid)
-    owners = ((each.id, id) for each in sessions for id in each.prepared if id in row.prepared)
+    owners = ((each.id, id) for each in backends for id in each.prepared if id in row.prepared)
     blocker, prepared = next(owners, (OUTSIDER, None))
     return replace(edge, blocker=blocker, prepared=prepared)
 
 
-def _pids(sessions: Sequence[PostgresSession]) -> str:
-    return "{" + ",".join(str(session.id) for session in sessions) + "}"
+def _pids(pids: Iterable[int]) -> str:
+    return "{" + ",".join(map(str, pids)) + "}"
 
 
-def _notice_context(session: PostgresSession, state: Record) -> str | None:
-    """None until the notice for this very wait has come, which shows that its check has passed."""
-    notice = session.still_waiting
-    return notice.context if notice and state.token in notice.message else None
+def _is_checked(backend: PostgresBackend, state: Record) -> bool:
+    if not (state.blockers and backend.gets_notices):
+        return True
+    backend.has_news.wait(_NOTICE_IS_DUE_WITHIN)
+    return backend.notice_on(state.token) is not None
 
 
 def tag_of(row: Record) -> Tag:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from threading import Event
 from typing import Any
 
 import psycopg
@@ -14,6 +13,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.sql import quote
 from psycopg.types.string import TextLoader
 
+from lockprobe.engines.postgres.backend import PostgresBackend
 from lockprobe.engines.postgres.connection import connect, message_of
 from lockprobe.engines.postgres.exchange import NO_COPY_DATA, exchange
 from lockprobe.engines.protocol import Reply, exhausted
@@ -42,16 +42,7 @@ _OPEN: dict[int, TransactionState] = {
     TransactionStatus.INERROR: TransactionState.FAILED,
 }
 _CAN_ANSWER = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
-_STILL_WAITING = re.compile("still waiting|avoided deadlock")
 _SILENCES_NOTICES = re.compile("client_min_messages|deadlock_timeout|log_lock_waits|lc_messages")
-
-
-@dataclass(frozen=True)
-class Report:
-    """What the server said about a wait of this session's."""
-
-    message: str
-    context: str
 
 
 class PostgresSession:
@@ -59,15 +50,7 @@ class PostgresSession:
         self.settings = settings
         self._driver = connect(options, settings, prepare_threshold=None, context=_adapters())
         self._driver.add_notice_handler(self._on_notice)
-        self.id = self._driver.info.backend_pid
-        self.notices: list[Report] = []
-        """On the waits of its latest statement."""
-        self.has_news = Event()
-        """Set when a notice comes, and when the statement ends."""
-        self.prepared: set[str] = set()
-        """The ids of the transactions that it has prepared."""
-        self.last_error: Report | None = None
-        self.gets_notices = True
+        self.backend = PostgresBackend(self._driver.info.backend_pid)
         self.alters_system = False
         self._sets_timeouts = False
         self._savepoints = 0
@@ -79,15 +62,6 @@ class PostgresSession:
     def in_transaction(self) -> bool:
         return self._driver.pgconn.transaction_status in _OPEN
 
-    @property
-    def is_running(self) -> bool:
-        return self._driver.pgconn.transaction_status == TransactionStatus.ACTIVE
-
-    @property
-    def still_waiting(self) -> Report | None:
-        latest = self.notices[-1:]
-        return next((each for each in latest if _STILL_WAITING.search(each.message)), None)
-
     def execute(self, sql: str) -> Reply:
         lowered = sql.lower()
         if "_timeout" in lowered:
@@ -98,12 +72,11 @@ class PostgresSession:
             limits = self._shown(_BUDGETS.values()) if self._sets_timeouts else self._first_limits
         was_open = self.in_transaction
         self._savepoints = self._savepoints * was_open + _savepoints_added(sql)
-        self.gets_notices &= not _SILENCES_NOTICES.search(lowered)
+        self.backend.gets_notices &= not _SILENCES_NOTICES.search(lowered)
         self.isolation = _chosen_level(sql) or self._level
-        self.notices, self.last_error = [], None
-        self.has_news.clear()
+        self.backend.begin_statement()
         done = exchange(self._driver, sql)
-        self.has_news.set()
+        self.backend.end_statement()
         self._level = self._shown_level()
         self.alters_system |= b"ALTER SYSTEM" in done.tags
         if self.in_transaction:
@@ -137,19 +110,18 @@ class PostgresSession:
     def literal(self, value: Value) -> str:
         return quote(value, self._driver)
 
-    def condition(self, *, timeouts: bool) -> Condition:
+    def condition(self) -> Condition:
         state = _OPEN.get(self._driver.pgconn.transaction_status, TransactionState.NONE)
         with suppress(psycopg.Error):
             if self.in_transaction:
                 self._driver.execute("ROLLBACK")
-        shown = self._shown(_TIMEOUTS) if timeouts else {}
+        shown = self._shown(_TIMEOUTS)
         return Condition(state, dict(sorted(shown.items() - self._first_limits.items())))
 
     def reset(self) -> bool:
         """Lets go of every lock and setting. Returns whether the connection is fit to reuse."""
-        self.gets_notices, self._sets_timeouts = True, False
+        self.backend, self._sets_timeouts = PostgresBackend(self.backend.id), False
         self.isolation = self._level = self._first_level
-        self.prepared = set()
         # Twice: a cancel that came too late for its statement may hit the first try.
         for _ in range(2):
             with suppress(psycopg.Error):
@@ -163,10 +135,11 @@ class PostgresSession:
         self._driver.close()
 
     def _failure(self, error: psycopg.Error) -> StepError:
-        if self.is_running:
+        if self._driver.pgconn.transaction_status == TransactionStatus.ACTIVE:
             self.close()  # Stuck in a COPY that has no data to go with it.
         code = error.sqlstate or ""
-        self.last_error = Report(error.diag.message_detail or "", error.diag.context or "")
+        self.backend.error_detail = error.diag.message_detail or ""
+        self.backend.error_context = error.diag.context or ""
         message = message_of(error)
         if code in _NO_ROOM:
             raise exhausted(code, message)
@@ -180,24 +153,19 @@ class PostgresSession:
         return Rollback.TRANSACTION if was_open or self.in_transaction else Rollback.STATEMENT
 
     def _shown(self, settings: Collection[str]) -> dict[str, str]:
-        """SHOW, unlike SELECT, does not take the transaction's snapshot."""
-        try:
-            cursor = self._driver.execute(";".join(f"SHOW {name}" for name in settings))
-            return {
-                name: each.fetchall()[0][0]
-                for name, each in zip(settings, cursor.results(), strict=True)
-            }
-        except psycopg.Error:
-            return {}
+        """SHOW, unlike SELECT, takes no snapshot. A failed transaction refuses it."""
+        pgconn, shown = self._driver.pgconn, {}
+        for name in settings if pgconn.transaction_status in _CAN_ANSWER else ():
+            with suppress(psycopg.Error):
+                result = pgconn.exec_(f"SHOW {name}".encode())
+                if result.ntuples and (value := result.get_value(0, 0)):
+                    shown[name] = value.decode()
+        return shown
 
     def _shown_level(self) -> Isolation:
-        """That of the open transaction, or else of the next. A failed one cannot be asked."""
-        shown = None
-        if self._driver.pgconn.transaction_status in _CAN_ANSWER:
-            with suppress(psycopg.Error):
-                result = self._driver.pgconn.exec_(b"SHOW transaction_isolation")
-                shown = result.get_value(0, 0) if result.ntuples else None
-        return Isolation.parse(shown.decode()) if shown else self.isolation
+        """That of the open transaction, or else of the next."""
+        shown = self._shown(["transaction_isolation"]).values()
+        return next(map(Isolation.parse, shown), self.isolation)
 
     def _note_prepared(self) -> None:
         with suppress(psycopg.Error):
@@ -205,12 +173,11 @@ class PostgresSession:
                 "SELECT transaction::text FROM pg_prepared_xacts"
                 " WHERE database = current_database() ORDER BY prepared DESC LIMIT 1"
             )
-            self.prepared |= {transaction for (transaction,) in newest}
+            self.backend.prepared |= {transaction for (transaction,) in newest}
 
     def _on_notice(self, notice: psycopg.errors.Diagnostic) -> None:
         if notice.source_function == "ProcSleep":
-            self.notices.append(Report(notice.message_primary or "", notice.context or ""))
-            self.has_news.set()
+            self.backend.hear(notice.message_primary or "", notice.context or "")
 
 
 def _budget(kind: Outcome, error: psycopg.Error, limits: Mapping[str, str]) -> Budget | None:

@@ -24,7 +24,7 @@ from lockprobe.model.exploration import CellExploration, Finding, FindingKind
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, Status, StepResult
 from lockprobe.model.scenario import Scenario
-from lockprobe.model.script import Script
+from lockprobe.model.script import Script, StepId
 from lockprobe.runner.causes.blockers import name_blockers
 from lockprobe.runner.causes.replays import Replays
 from lockprobe.runner.outcomes import step_results
@@ -42,7 +42,7 @@ _REPORT_EVERY = 2.0
 @dataclass
 class _Tally:
     runs: int = 0
-    witnesses: dict[FindingKey, dict[int, Trace]] = field(default_factory=dict)
+    witnesses: dict[FindingKey, dict[StepId, Trace]] = field(default_factory=dict)
     """The first trace in which each step showed it."""
     unknown: StepResult | None = None
     errors: dict[int, StepResult] = field(default_factory=dict)
@@ -58,8 +58,8 @@ class _Tally:
         for session in classifier.script.sessions:
             if levels := other_levels(ran, session):
                 self.levels[session] = self.levels.get(session, {}) | dict.fromkeys(levels)
-        for key, number in classifier.keys(trace):
-            self.witnesses.setdefault(key, {}).setdefault(number, trace)
+        for key, id in classifier.keys(trace):
+            self.witnesses.setdefault(key, {}).setdefault(id, trace)
         for result in steps:
             if result.outcome is Outcome.UNKNOWN:
                 self.unknown = result

@@ -1,13 +1,13 @@
 """Asks the server which tables each step locks, rather than trust a reading of its text."""
 
 from collections.abc import Mapping
-from itertools import count
 
 from lockprobe.engines.protocol import TableUse
 from lockprobe.jobs.explore.footprints import Footprint
 from lockprobe.model.script import BoundStep
+from lockprobe.runner.causes.replays import extra_step
 from lockprobe.runner.script_runner import ScriptRunner
-from lockprobe.runner.stepping.play import Detail
+from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.sql.statement import split
 
 
@@ -16,23 +16,19 @@ def confirmed(
 ) -> dict[BoundStep, Footprint]:
     """Those that cover all that the server locks. EXPLAIN locks what its statement would."""
     dialect, engine = runner.engine.dialect, runner.engine.server.engine
-    numbers = count(1)
     order: list[BoundStep] = []
-    asked: dict[int, BoundStep] = {}
+    asked: dict[BoundStep, BoundStep] = {}
     for step in footprints:
         for statement in split(step.with_stand_in("NULL"), engine):
             if statement.is_dml:
-                question = f"BEGIN; {dialect.explain(statement.sql)}"
-                order += (
-                    BoundStep(next(numbers), step.session, (sql,), step.where)
-                    for sql in (question, "ROLLBACK")
-                )
-                asked[order[-2].number] = step
-    trace = runner.play(order, detail=Detail.TABLES)
+                question = extra_step(step, f"BEGIN; {dialect.explain(statement.sql)}")
+                order += (question, extra_step(step, "ROLLBACK"))
+                asked[question] = step
+    trace = runner.play(order, Detail.TABLES)
     doubted = {
         step
-        for number, step in asked.items()
-        if not (execution := trace.executions.get(number))
+        for question, step in asked.items()
+        if not (execution := trace.get(question))
         or execution.error_kind
         or not _covers(footprints[step], execution.tables)
     }

@@ -9,7 +9,7 @@ from lockprobe.model.exploration import FindingKind
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Scenario
-from lockprobe.model.script import BoundStep, Script
+from lockprobe.model.script import BoundStep, Script, StepId
 from lockprobe.runner.stepping.standing import standing_cycles
 from lockprobe.runner.stepping.trace import Trace
 
@@ -22,53 +22,35 @@ class FindingKey:
 
 @dataclass(frozen=True)
 class FindingClassifier:
-    """One expected mishap excuses its mirror image, but not another of its kind elsewhere."""
+    """One expected finding excuses its mirror image, but not another of its kind elsewhere."""
 
     scenario: Scenario
     cell: Cell
     script: Script
     schema: Schema
 
-    def keys(self, trace: Trace) -> Iterator[tuple[FindingKey, int]]:
+    def keys(self, trace: Trace) -> Iterator[tuple[FindingKey, StepId]]:
         """Each with the step in which it shows."""
-        for number in standing_cycles(trace):
-            # Its steps can expect nothing but to be blocked, which excuses no deadlock.
-            yield FindingKey(FindingKind.DEADLOCK, is_expected=False), number
-        for number, execution in trace.executions.items():
-            error = execution.error_kind
+        # The steps of a standing cycle can expect only to be blocked, which excuses no deadlock.
+        yield from ((FindingKey(FindingKind.DEADLOCK, False), id) for id in standing_cycles(trace))
+        for id, execution in trace.executions.items():
+            step, error = execution.step, execution.error_kind
             if error is Outcome.DEADLOCK or execution.cycle:
-                cycle = [
-                    number,
-                    *(each.waiter.number for each in execution.cycle or execution.waited_on_by),
-                ]
-                yield (
-                    FindingKey(FindingKind.DEADLOCK, self._expects(Outcome.DEADLOCK, cycle)),
-                    number,
-                )
+                waiters = (each.waiter for each in execution.cycle or execution.waited_on_by)
+                yield self._key(FindingKind.DEADLOCK, Outcome.DEADLOCK, [step, *waiters]), id
             elif error is Outcome.SERIALIZATION:
-                yield (
-                    FindingKey(
-                        FindingKind.SERIALIZATION, self._expects(error, self._kin(execution.step))
-                    ),
-                    number,
-                )
+                yield self._key(FindingKind.SERIALIZATION, error, self._kin(step)), id
             if execution.waits:
-                yield (
-                    FindingKey(
-                        FindingKind.WAIT, self._expects(Outcome.BLOCKED, self._kin(execution.step))
-                    ),
-                    number,
-                )
+                yield self._key(FindingKind.WAIT, Outcome.BLOCKED, self._kin(step)), id
 
-    def _expects(self, outcome: Outcome, numbers: list[int]) -> bool:
-        return may_end_with(self.scenario, self.cell, outcome, numbers)
+    def _key(self, kind: FindingKind, outcome: Outcome, steps: list[BoundStep]) -> FindingKey:
+        numbers = [step.number for step in steps]
+        return FindingKey(kind, may_end_with(self.scenario, self.cell, outcome, numbers))
 
-    def _kin(self, step: BoundStep) -> list[int]:
+    def _kin(self, step: BoundStep) -> list[BoundStep]:
         """The steps that may be on the same tables. A COMMIT is on all of its session's."""
         own = self._tables(step)
-        return [
-            each.number for each in self.script.steps if each is step or own & self._tables(each)
-        ]
+        return [each for each in self.script.steps if each is step or own & self._tables(each)]
 
     def _tables(self, step: BoundStep) -> set[str]:
         engine = self.cell.server.engine

@@ -6,12 +6,12 @@ an order that was covered already.
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 from lockprobe.jobs.explore.independence import Independence, Moment
-from lockprobe.model.script import BoundStep, Saved
+from lockprobe.model.script import BoundStep
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.trace import Trace
 
@@ -45,8 +45,8 @@ class Search:
     def traces(self) -> Iterator[Trace]:
         while self._frontier:
             branch = heapq.heappop(self._frontier)
-            walk = _Walk(branch, self._runner.script.steps, self._independence)
-            trace = self._runner.follow(walk.watching)
+            walk = _Walk(branch, self._independence)
+            trace = self._runner.play(self._runner.script.steps, scheduler=walk.watching)
             if walk.is_lost and branch.tries < _MOST_TRIES:
                 heapq.heappush(self._frontier, replace(branch, tries=branch.tries + 1))
             elif walk.is_lost:
@@ -64,17 +64,14 @@ class Search:
 
 
 class _Walk:
-    """Directs one play: the branch's start, then on with the same session for as long as it can."""
+    """Schedules one run: the branch's start, then the same session for as long as it can go on."""
 
-    def __init__(
-        self, branch: _Branch, steps: Sequence[BoundStep], independence: Independence
-    ) -> None:
+    def __init__(self, branch: _Branch, independence: Independence) -> None:
         self.siblings: list[tuple[int, tuple[BoundStep, ...], frozenset[BoundStep]]] = []
         self.is_lost = False
         self._branch = branch
         self._independence = independence
         self._asleep = branch.asleep
-        self._unsent = list(steps)
         self._sent: list[BoundStep] = []
         self._trace = Trace()
 
@@ -82,36 +79,20 @@ class _Walk:
         self._trace = trace
         return self
 
-    def next(self, busy: Sequence[BoundStep]) -> BoundStep | None:
-        ready = self._ready(busy)
+    def choose(self, ready: Mapping[str, BoundStep], waiting: Collection[str]) -> str | None:
+        step: BoundStep | None
         if len(self._sent) < len(self._branch.start):
-            step: BoundStep | None = self._branch.start[len(self._sent)]
-            if step not in ready:
-                self.is_lost, step = True, None
+            step = ready.get(self._branch.start[len(self._sent)].session)
+            self.is_lost = step is None
         else:
-            step = self._choose([each for each in ready if each not in self._asleep], busy)
-        if step:
-            self._unsent.remove(step)
-            self._sent.append(step)
-        return step
+            awake = [each for each in ready.values() if each not in self._asleep]
+            step = self._go_on(awake, someone_waits=bool(waiting))
+        if step is None:
+            return None
+        self._sent.append(step)
+        return step.session
 
-    def _ready(self, busy: Sequence[BoundStep]) -> list[BoundStep]:
-        """Each free session's next step, unless it needs a value that is yet to be saved."""
-        heads: dict[str, BoundStep] = {}
-        for step in self._unsent:
-            heads.setdefault(step.session, step)
-        savers = [step for step in (*busy, *self._unsent) if step.save]
-        blocked = {step.session for step in busy}
-        return [
-            step
-            for step in heads.values()
-            if step.session not in blocked
-            and not any(
-                Saved(each.save or "") in step.parts for each in savers if each.number < step.number
-            )
-        ]
-
-    def _choose(self, awake: list[BoundStep], busy: Sequence[BoundStep]) -> BoundStep | None:
+    def _go_on(self, awake: list[BoundStep], *, someone_waits: bool) -> BoundStep | None:
         is_invisible = self._independence.is_invisible
         if not awake or any(map(is_invisible, awake)):
             return next(filter(is_invisible, awake), None)
@@ -119,12 +100,8 @@ class _Walk:
             (step.session for step in reversed(self._sent) if not is_invisible(step)), None
         )
         awake.sort(key=lambda step: step.session != current)
-        latest = {
-            execution.step.session: execution for execution in self._trace.executions.values()
-        }
-        moment = Moment(
-            [name for name, execution in latest.items() if execution.in_transaction], bool(busy)
-        )
+        latest = self._trace.latest
+        moment = Moment([name for name in latest if latest[name].in_transaction], someone_waits)
 
         def still_asleep(place: int) -> frozenset[BoundStep]:
             sleepers = (*self._asleep, *awake[:place])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from lockprobe.model.names import Outcome
-from lockprobe.model.script import BoundStep, Saved
+from lockprobe.model.script import BoundStep, Saved, StepId
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.trace import Trace
 
@@ -12,7 +12,7 @@ def shrink(
     runner: ScriptRunner, witness: Trace, shows_it: Callable[[Trace], bool]
 ) -> list[BoundStep]:
     """No single step of the result can be left out."""
-    order = [execution.step for execution in witness.executions.values()]
+    order = [execution.step for execution in witness]
     broken = _broken(witness)
     is_shorter = True
     while is_shorter:
@@ -30,8 +30,8 @@ def shrink(
     return order
 
 
-def _broken(trace: Trace) -> set[int]:
-    return {number for number, each in trace.executions.items() if each.error_kind is Outcome.ERROR}
+def _broken(trace: Trace) -> set[StepId]:
+    return {id for id, each in trace.executions.items() if each.error_kind is Outcome.ERROR}
 
 
 def _is_self_contained(order: Sequence[BoundStep]) -> bool:

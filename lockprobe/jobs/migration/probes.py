@@ -39,7 +39,7 @@ class Probing:
 
 @dataclass(frozen=True)
 class Prober:
-    bench: LiveSessions
+    sessions: LiveSessions
     inspector: Inspector
     catalog: Catalog
     maker: RowMaker
@@ -64,20 +64,20 @@ class Prober:
     def gets_through(self, probe: Probe) -> bool:
         """Whether its wait ends before lockprobe's guard does, with nobody letting go."""
         self._send(probe)
-        error = self.bench.finish(_APPLICATION).error
-        self.bench.dismiss(_APPLICATION)
+        error = self.sessions.finish(_APPLICATION).error
+        self.sessions.dismiss(_APPLICATION)
         return not (error and error.kind in (Outcome.LOCK_TIMEOUT, Outcome.STATEMENT_TIMEOUT))
 
     def _attempt(self, probe: Probe, found: Probing) -> None:
         self._send(probe)
-        if blocks := self.bench.settle(_APPLICATION):
+        if blocks := self.sessions.settle(_APPLICATION):
             if not self.catalog.is_idle(blocks[0].lock.table):
                 found.stopped[probe.name] = blocks[0].lock
-            self.bench.dismiss(_APPLICATION)
+            self.sessions.dismiss(_APPLICATION)
             return
-        reply = self.bench.finish(_APPLICATION)
+        reply = self.sessions.finish(_APPLICATION)
         if error := reply.error:
-            self.bench.engine.ping()
+            self.sessions.engine.ping()
             if error.kind in (Outcome.LOCK_TIMEOUT, Outcome.DEADLOCK):  # It has NOWAIT, say.
                 found.stopped[probe.name] = Lock(LockKind.TABLE, name="a lock that it gave up on")
             elif probe.where:
@@ -85,12 +85,12 @@ class Prober:
         elif reply.affected == 0:
             found.matched_nothing.add(probe.name)
         if any(map(_OUTLASTS_ROLLBACK.search, probe.statements)):
-            self.bench.dismiss(_APPLICATION)
+            self.sessions.dismiss(_APPLICATION)
         else:
-            self.bench.run(_APPLICATION, "ROLLBACK")
+            self.sessions.run(_APPLICATION, "ROLLBACK")
 
     def _send(self, probe: Probe) -> None:
-        self.bench.send(_APPLICATION, partial(_run, self.bench.seat(_APPLICATION), probe))
+        self.sessions.send(_APPLICATION, partial(_run, self.sessions.open(_APPLICATION), probe))
 
     def _made_up(self, table: Table) -> Iterator[Probe]:
         yield Probe(f"read {table.name}", (f"SELECT 1 FROM {table.sql} LIMIT 1",))

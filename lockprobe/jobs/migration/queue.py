@@ -34,20 +34,22 @@ def run_behind_a_transaction(
     A statement waits for one table at a time. So that each wait is seen, a new transaction takes
     over all the other tables before the last one lets go.
     """
-    bench, inspector, queue = prober.bench, prober.inspector, Queue()
+    sessions, inspector, queue = prober.sessions, prober.inspector, Queue()
 
     def open_transaction() -> str:
         name = f"open transaction {len(queue.waits)}"
-        inspector.use(bench.asker(name), prober.catalog.live, queue.locks)
+        inspector.use(sessions.asker(name), prober.catalog.live, queue.locks)
         return name
 
-    holder, session = open_transaction(), bench.seat(MIGRATION)
-    bench.send(MIGRATION, work)
-    while blocks := bench.settle(MIGRATION):
+    holder, session = open_transaction(), sessions.open(MIGRATION)
+    sessions.send(MIGRATION, work)
+    while blocks := sessions.settle(MIGRATION):
         lock = blocks[0].lock
         is_repeat = any(_same_wait(lock, each) for each in queue.waits)
         queue.waits.append(lock)
-        queue.locks += inspector.locks(bench.asker(ONLOOKER), session.id) or _wanted(lock)
+        queue.locks += inspector.locks(sessions.asker(ONLOOKER), session.backend.id) or _wanted(
+            lock
+        )
         probes = prober.choose([*locked, *(held.table for held in queue.locks)])
         lasts = inspector.lasts(lock.wanted_mode)
         known = queue.behind_lasting_locks if lasts else queue.probing
@@ -61,10 +63,10 @@ def run_behind_a_transaction(
         if is_repeat or may_give_up:
             break
         successor = open_transaction()
-        bench.dismiss(holder)
+        sessions.dismiss(holder)
         holder = successor
-    bench.dismiss(holder)
-    return bench.finish(MIGRATION), queue
+    sessions.dismiss(holder)
+    return sessions.finish(MIGRATION), queue
 
 
 @dataclass(frozen=True)
@@ -72,15 +74,15 @@ class WaitingExaminer:
     prober: Prober
 
     def wanted_mode(self, sql: str, table: Table, settings: str) -> str | None:
-        bench = self.prober.bench
-        with bench.visitor("open transaction") as holder, bench.visitor(_EXAMINER) as ask:
+        sessions = self.prober.sessions
+        with sessions.visitor("open transaction") as holder, sessions.visitor(_EXAMINER) as ask:
             self.prober.inspector.use(holder, [table], ())
             rows_of(ask, settings)
-            bench.send(_EXAMINER, partial(bench.seat(_EXAMINER).execute, sql))
-            if blocks := bench.settle(_EXAMINER):
+            sessions.send(_EXAMINER, partial(sessions.open(_EXAMINER).execute, sql))
+            if blocks := sessions.settle(_EXAMINER):
                 return blocks[0].lock.wanted_mode or ""
             # With no wait and no error it had nothing to do: IF NOT EXISTS, say.
-            return None if bench.finish(_EXAMINER).error else ""
+            return None if sessions.finish(_EXAMINER).error else ""
 
 
 def _wanted(lock: Lock) -> list[Held]:

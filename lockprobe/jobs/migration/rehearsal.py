@@ -106,19 +106,19 @@ class _Rehearsal:
     def _attempt(self, spared: dict[str, str]) -> MigrationCell:
         engine, texts = self._engine, self._texts
         notes = [*run_setup(engine, texts.schemas, self._handle.stop)]
-        with closing(LiveSessions(engine, self._handle.stop)) as bench:
-            ask = bench.asker(ONLOOKER)
+        with closing(LiveSessions(engine, self._handle.stop)) as sessions:
+            ask = sessions.asker(ONLOOKER)
             catalog = Catalog(self._inspector.tables(ask))
             if not catalog.live:
                 raise InputError(
                     f"{texts.schemas[0].name} makes no table, so there is nothing that could be "
                     "blocked. --schema takes the database as it is before the migration."
                 )
-            literal = bench.seat(ONLOOKER).literal
+            literal = sessions.open(ONLOOKER).literal
             maker = RowMaker(self._inspector, literal, self._inputs.rows, self._sought_nulls())
             contents = maker.fill(ask, catalog.live, spared)
             self._handle.report(f"rehearsing {plural(len(self._changes), 'statement')}")
-            walk = Walk(Prober(bench, self._inspector, catalog, maker, texts.workload), contents)
+            walk = Walk(Prober(sessions, self._inspector, catalog, maker, texts.workload), contents)
             cell = MigrationCell(engine.server)
             try:
                 walk.run(texts.files, self._inputs.wrapping)

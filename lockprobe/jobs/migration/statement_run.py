@@ -48,10 +48,10 @@ class StatementRun:
     ) -> None:
         """`locked` are the tables that earlier statements hold, by LOCK TABLES if the flag says."""
         self._prober = prober
-        self._bench = prober.bench
+        self._sessions = prober.sessions
         self._inspector = prober.inspector
-        self._ask = self._bench.asker(MIGRATION)
-        self._session = self._bench.seat(MIGRATION)
+        self._ask = self._sessions.asker(MIGRATION)
+        self._session = self._sessions.open(MIGRATION)
         self._phrase = change.phrase
         self._locked = locked
         self._has_table_locks = has_table_locks
@@ -89,7 +89,7 @@ class StatementRun:
         if seen.reply.error:
             return seen
         seen.after = inspector.footprint(ask, phrase)
-        listed = inspector.locks(self._bench.asker(ONLOOKER), self._session.id)
+        listed = inspector.locks(self._sessions.asker(ONLOOKER), self._session.backend.id)
         seen.locks += listed or seen.queue.locks
         named = self._prober.catalog.named_in(phrase)
         if listed is None and phrase.is_dml and (phrase.locks_rows or phrase.verb != "SELECT"):
@@ -118,11 +118,11 @@ class StatementRun:
             seen.queue.ends_by_itself = True
             if seen.held_open:
                 self._ask("ROLLBACK TO SAVEPOINT lockprobe")
-            self._bench.send(MIGRATION, self._work)
-            seen.reply = self._bench.finish(MIGRATION)
+            self._sessions.send(MIGRATION, self._work)
+            seen.reply = self._sessions.finish(MIGRATION)
 
     def _try_declared_locks(self, seen: Observation) -> None:
-        prober, bench = self._prober, self._bench
+        prober, sessions = self._prober, self._sessions
         declared = seen.declaration = self._inspector.declare(
             self._ask, self._phrase, prober.catalog.live, WaitingExaminer(prober)
         )
@@ -131,6 +131,6 @@ class StatementRun:
         seen.locks += declared.locks
         probes = prober.choose([*declared.reads, *(held.table for held in declared.locks)])
         if declared.stand_in:
-            with bench.visitor("stand-in") as ask:
+            with sessions.visitor("stand-in") as ask:
                 seen.stand_in_error = ask(declared.stand_in).error
                 seen.blocking = prober.attempt(probes)

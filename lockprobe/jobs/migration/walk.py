@@ -32,10 +32,10 @@ class Walk:
         """One for each change that has been reached. Only the last can have an error."""
         self.notes: list[str] = []
         self._prober = prober
-        self._bench = prober.bench
+        self._sessions = prober.sessions
         self._inspector = prober.inspector
         self._contents = contents
-        self._ask = self._bench.asker(MIGRATION)
+        self._ask = self._sessions.asker(MIGRATION)
         self._locks: dict[tuple[str, str, str | None], TableLock] = {}
         self._uncommitted: list[tuple[int, MigrationStatement]] = []
         self._has_table_locks = False
@@ -49,7 +49,7 @@ class Walk:
         together = wrapping is Wrapping.ALL
         for group in [files] if together else [[file] for file in files]:
             # A connection of its own: no file can count on a timeout that another has set.
-            self._bench.seat(MIGRATION, self._bench.engine.open_setup())
+            self._sessions.open(MIGRATION, self._sessions.engine.open_setup())
             rows_of(self._ask, self._inspector.prepare)
             wrapped = wrapping is not Wrapping.NONE and all(each.may_be_wrapped for each in group)
             if wrapped:
@@ -61,7 +61,7 @@ class Walk:
             if self._uncommitted and not wrapped:
                 self.notes.append(f"{group[-1].name} ends with locks held. It was committed.")
             error = self._ask("COMMIT").error
-            self._bench.dismiss(MIGRATION)
+            self._sessions.dismiss(MIGRATION)
             if error:
                 self.results[-1] = replace(self.results[-1], error=error)
                 return
@@ -81,22 +81,22 @@ class Walk:
             reason = "It is about the server or its accounts, which are not lockprobe's to change."
             self.results.append(replace(result, ran=False, skipped=True, reason=reason))
             return
-        session = self._bench.seat(MIGRATION)
+        session = self._sessions.open(MIGRATION)
         begins = phrase.begins and phrase.engine.traits.ddl_commits
         if begins or phrase.commits_first:
             rows_of(self._ask, "COMMIT")
             self._has_table_locks &= not begins
             self._release(f"the implicit commit at {where}")
         if phrase.is_framing:
-            self._bench.send(MIGRATION, partial(session.load, change.statement))
-            self.results.append(replace(result, error=self._bench.finish(MIGRATION).error))
+            self._sessions.send(MIGRATION, partial(session.load, change.statement))
+            self.results.append(replace(result, error=self._sessions.finish(MIGRATION).error))
             self._has_table_locks &= phrase.verb != "UNLOCK"
         else:
             self.results.append(self._try(change))
             self._uncommitted.append((len(self.results) - 1, change))
             self._has_table_locks |= self._inspector.keeps_tables_locked(phrase)
         if self.results[-1].error:
-            self._bench.engine.ping()
+            self._sessions.engine.ping()
         elif phrase.is_framing and (phrase.ends or not session.in_transaction):
             self._release(f"{phrase.verb} at {where}")
         elif not session.in_transaction or phrase.commits_first:
@@ -135,7 +135,7 @@ class Walk:
             if self.results[place].locks:
                 self.results[place] = replace(self.results[place], held_until=until)
         if not all(change.phrase.is_dml for _, change in self._uncommitted):
-            self._prober.catalog.update(self._inspector.tables(self._bench.asker(ONLOOKER)))
+            self._prober.catalog.update(self._inspector.tables(self._sessions.asker(ONLOOKER)))
             self._check_workload()
         self._locks.clear()
         self._uncommitted.clear()

@@ -14,7 +14,7 @@ _SERVER_LAYER = (LockKind.METADATA, LockKind.ADVISORY)
 def name_blockers(replays: Replays) -> None:
     """This can bear on an outcome or an expectation, so it is done for every cell."""
     may_hide_waits = replays.engine.dialect.may_give_up_quietly(replays.script)
-    for execution in replays.trace.executions.values():
+    for execution in replays.trace:
         if execution.error_kind is Outcome.DEADLOCK:
             if not execution.waits and not execution.unexplained:
                 execution.waits = _failed(
@@ -60,9 +60,7 @@ def _closing_wait(replays: Replays, victim: Execution) -> list[ObservedWait]:
     The victim did not wait without that session's statement, so it was queued behind its request.
     """
     # A second deadlock at the same moment may have replaced the report of a row deadlock.
-    rivals = (
-        each for each in replays.trace.executions.values() if each is not victim and each.cycle
-    )
+    rivals = (each for each in replays.trace if each is not victim and each.cycle)
     if any(each.landed_mark == victim.landed_mark for each in rivals):
         return []
     # The server finds no cycle that mixes row and metadata locks, and a read or write that is only

@@ -5,11 +5,12 @@ from functools import cache
 
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import LockKind, Outcome
+from lockprobe.model.script import BoundStep
 from lockprobe.runner.causes.blame import taking_step
 from lockprobe.runner.causes.conflicts import conflicting_write, wide_reads
 from lockprobe.runner.causes.replays import Replays
 from lockprobe.runner.causes.side_effects import SideEffects
-from lockprobe.runner.stepping.play import Detail
+from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.runner.stepping.trace import ObservedWait
 from lockprobe.sql.statement import Statement
 
@@ -19,9 +20,9 @@ _CONFLICTS = (Outcome.SERIALIZATION, Outcome.DUPLICATE_KEY)
 def trace_locks(replays: Replays) -> None:
     _find_keys(replays)
     for wait in replays.trace.waits():
-        wait.blocker_step = taking_step(replays, wait)
+        wait.taker = taking_step(replays, wait)
     _find_routes(replays)
-    for execution in replays.trace.executions.values():
+    for execution in replays.trace:
         if execution.error_kind is Outcome.SERIALIZATION:
             execution.wide_reads = wide_reads(replays, execution)
         if execution.error_kind in _CONFLICTS and not execution.wide_reads:
@@ -29,35 +30,33 @@ def trace_locks(replays: Replays) -> None:
 
 
 def _find_routes(replays: Replays) -> None:
-    engine, executions = replays.engine.server.engine, replays.trace.executions
+    engine = replays.engine.server.engine
 
     @cache
     def catalog() -> SideEffects:
         query = replays.engine.dialect.side_effects()
         return SideEffects(replays.read_catalog(query), engine)
 
-    def routes(number: int | None, lock: Lock) -> tuple[str, ...]:
+    def routes(step: BoundStep | None, lock: Lock) -> tuple[str, ...]:
         table = lock.partition.parent if lock.partition else lock.table
-        if not (number and table):
+        if not (step and table):
             return ()
-        statement, table = (
-            Statement(executions[number].sql, engine),
-            table.rpartition(".")[2].lower(),
-        )
+        statement = Statement(replays.trace[step].sql, engine)
+        table = table.rpartition(".")[2].lower()
         names = {table, (lock.table or "").lower()}
         return catalog().routes(statement, table) if names.isdisjoint(statement.names) else ()
 
     for wait in replays.trace.waits():
-        wait.taken_in = routes(wait.blocker_step, wait.lock)
-        wait.wanted_in = routes(wait.waiter.number, wait.lock)
+        wait.taken_in = routes(wait.taker, wait.lock)
+        wait.wanted_in = routes(wait.waiter, wait.lock)
 
 
 def _find_keys(replays: Replays) -> None:
     trace = replays.trace
-    for victim in trace.executions.values():
+    for victim in trace:
         # A wait that closed a cycle was over before anyone could look.
         for wait in filter(_lacks_keys, victim.cycle):
-            closer = trace.executions[wait.waiter.number]
+            closer = trace[wait.waiter]
             if closer.mark == wait.mark == victim.landed_mark:
                 _adopt(wait, replays.probe(closer, alone=True).waits)
     wanting = [

@@ -5,33 +5,37 @@ whose outcomes count.
 """
 
 from lockprobe.model.results import Scan
-from lockprobe.model.script import BoundStep
-from lockprobe.runner.causes.replays import Replays
+from lockprobe.model.script import BoundStep, StepId
+from lockprobe.runner.causes.replays import Replays, extra_step
 from lockprobe.runner.stepping.trace import Order
 from lockprobe.sql.statement import split
 
 
-def find_plans(replays: Replays, up_to: int) -> dict[int, tuple[Scan, ...]]:
-    """The plans of the steps in `history[:up_to]`, by step number."""
+def find_plans(replays: Replays, up_to: int) -> dict[StepId, tuple[Scan, ...]]:
+    """The plans of the steps in `history[:up_to]`."""
     dialect, engine = replays.engine.dialect, replays.engine.server.engine
+    # What is still waiting at the end has changed nothing, unless it made a deadlock's victim.
+    stuck = {each.step.id for each in replays.trace if each.was_flying_at(up_to + 1)}
+    stuck = set() if any(each.cycle for each in replays.trace) else stuck
     order: Order = []
-    asked: dict[int, tuple[int, str]] = {}
+    asked: dict[StepId, tuple[StepId, str]] = {}
     for item in replays.trace.history[:up_to]:
         if not isinstance(item, BoundStep):
             order.append(item)
             continue
-        for statement in split(replays.trace.executions[item.number].sql, engine):
+        for statement in split(replays.trace[item].sql, engine):
             if statement.is_dml:
-                question = replays.extra(item, dialect.explain(statement.sql))
-                asked[question.number] = (item.number, statement.sql)
+                question = extra_step(item, dialect.explain(statement.sql))
+                asked[question.id] = (item.id, statement.sql)
                 order.append(question)
-            order.append(replays.extra(item, statement.sql))
+            if not (statement.is_dml and item.id in stuck):
+                order.append(extra_step(item, statement.sql))
     # Nothing after the last question matters.
-    while order and not (isinstance(order[-1], BoundStep) and order[-1].number in asked):
+    while order and not (isinstance(order[-1], BoundStep) and order[-1].id in asked):
         order.pop()
-    plans: dict[int, tuple[Scan, ...]] = {}
-    for number, execution in replays.play(order).executions.items() if order else ():
-        if number in asked and execution.reply and not execution.reply.error:
-            step, sql = asked[number]
+    plans: dict[StepId, tuple[Scan, ...]] = {}
+    for id, execution in replays.play(order).executions.items() if order else ():
+        if id in asked and execution.reply and not execution.reply.error:
+            step, sql = asked[id]
             plans[step] = plans.get(step, ()) + dialect.read_plan(sql, execution.reply)
     return plans

@@ -7,14 +7,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import count
 
-from lockprobe.model.script import BoundStep, Cancel
+from lockprobe.model.names import Outcome
+from lockprobe.model.script import BoundStep, Cancel, StepId
 from lockprobe.model.values import Row
 from lockprobe.runner.script_runner import ScriptRunner
-from lockprobe.runner.stepping.play import Detail
+from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.runner.stepping.trace import Execution, ObservedWait, Order, Trace
 from lockprobe.sql.lexer import scan
 
-_NUMBERS = count(-1, -1)
+_ORDINALS = count(-1, -1)
 
 
 class Replays:
@@ -24,28 +25,35 @@ class Replays:
         self.trace = trace
         script = runner.script.with_setup_sql(self.engine.dialect.obeying_guards)
         self._runner = replace(runner, script=script)
+        # What takes much longer than the run itself is stuck, and only a guard would end it.
+        self._seconds = self.engine.guards.lock / 2 + 3 * trace.seconds
+
+    @property
+    def are_possible(self) -> bool:
+        """Not if a guard had to end a statement that ran: a replay would take as long again."""
+        guard = self.engine.guards.statement
+        cut = (each for each in self.trace if each.error_kind is Outcome.STATEMENT_TIMEOUT)
+        return not self.trace.timed_out and all(
+            each.waits or each.seconds < guard * 0.99 for each in cut
+        )
 
     def play(self, order: Order, detail: Detail = Detail.NONE) -> Trace:
-        return self._runner.play(order, self.trace.saved, detail=detail)
+        return self._runner.play(order, detail, saved=self.trace.saved, seconds=self._seconds)
 
     def read_catalog(self, query: str) -> Sequence[Row]:
         return self._runner.read_catalog(query)
-
-    def extra(self, like: BoundStep, sql: str, session: str | None = None) -> BoundStep:
-        """A step of lockprobe's own. Its negative number keeps it apart from the scenario's."""
-        return BoundStep(next(_NUMBERS), session or like.session, (sql,), like.where)
 
     def isolating(self, wait: ObservedWait, without: Collection[BoundStep] = ()) -> Trace:
         """Brings the wait about, then rolls back every other session that might be its cause."""
         # A rival that is blocked could not roll back.
         stuck = [
             execution.step
-            for execution in self.trace.executions.values()
+            for execution in self.trace
             if execution.step.session in wait.rivals and execution.was_flying_at(wait.mark)
         ]
-        left_out = {step.number for step in (*without, *stuck)}
+        left_out = {step.id for step in (*without, *stuck)}
         order = [item for item in wait.lead_up if not _is_among(item, left_out)]
-        order += [self.extra(wait.waiter, "ROLLBACK", rival) for rival in sorted(wait.rivals)]
+        order += [extra_step(wait.waiter, "ROLLBACK", rival) for rival in sorted(wait.rivals)]
         return self.play(order)
 
     def probe(self, execution: Execution, *, alone: bool) -> Execution:
@@ -59,14 +67,14 @@ class Replays:
         # The last first, so that none is let through by the cancelling of one ahead of it.
         order += (
             Cancel(other.step.session)
-            for other in reversed(self.trace.executions.values())
+            for other in reversed(list(self.trace))
             if alone and other is not execution and other.was_flying_at(execution.mark)
         )
         sql = self._without_nowait(execution.sql) if execution.error_kind else execution.sql
-        order.append(self.extra(step, dialect.set_guards(self.engine.guards)))
+        order.append(extra_step(step, dialect.set_guards(self.engine.guards)))
         order.append(replace(step, parts=(dialect.without_limits(sql),)))
         never_sent = Execution(step, sql, mark=0)
-        return self.play(order, Detail.KEYS).executions.get(step.number, never_sent)
+        return self.play(order, Detail.KEYS).get(step) or never_sent
 
     def _without_nowait(self, sql: str) -> str:
         for word in reversed(scan(sql, self.engine.server.engine)[0]):
@@ -75,10 +83,15 @@ class Replays:
         return sql
 
 
+def extra_step(like: BoundStep, sql: str, session: str | None = None) -> BoundStep:
+    """One of lockprobe's own."""
+    return BoundStep(session or like.session, next(_ORDINALS), (sql,), like.where)
+
+
 def shows(trace: Trace, wait: ObservedWait) -> ObservedWait | None:
     """The same wait in a replay, with nobody else who could be to blame."""
     return next((each for each in trace.waits() if each.repeats(wait) and each.alone), None)
 
 
-def _is_among(item: object, numbers: set[int]) -> bool:
-    return isinstance(item, BoundStep) and item.number in numbers
+def _is_among(item: object, ids: set[StepId]) -> bool:
+    return isinstance(item, BoundStep) and item.id in ids

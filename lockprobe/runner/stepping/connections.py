@@ -1,12 +1,12 @@
 """A cell's open sessions, and the statements that are in flight on them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from time import monotonic
 
-from lockprobe.engines.protocol import AnyEngine, Reply, Session, WaitEdge
+from lockprobe.engines.protocol import AnyEngine, Backend, Reply, Session
 from lockprobe.model.errors import ServerError, Stopped
 from lockprobe.model.results import Condition, TransactionState
 
@@ -34,11 +34,13 @@ class Connections:
         self.engine = engine
         self.sessions: dict[str, Session] = {}
         self.flights: dict[str, InFlight] = {}
-        self.known_edges: dict[Hashable, list[WaitEdge]] = {}
-        """What earlier plays on these sessions learnt about their waits."""
         self.stop = stop
         self._inboxes: dict[str, _Inbox] = {}
         self._landed: SimpleQueue[InFlight] = SimpleQueue()
+
+    @property
+    def backends(self) -> list[Backend]:
+        return [session.backend for session in self.sessions.values()]
 
     def send(self, name: str, work: Callable[[], Reply]) -> None:
         if name not in self._inboxes:
@@ -59,13 +61,11 @@ class Connections:
     def has_landed(self) -> bool:
         return not self._landed.empty()
 
-    def conditions(self, *, timeouts: bool = True) -> dict[str, Condition]:
+    def conditions(self) -> dict[str, Condition]:
         """The state that each session is left in. This ends the waits, so it must come last."""
         waiting = set(self.flights)
         self._cancel_flights()
-        found = {
-            name: session.condition(timeouts=timeouts) for name, session in self.sessions.items()
-        }
+        found = {name: session.condition() for name, session in self.sessions.items()}
         return found | {
             name: replace(found[name], transaction=TransactionState.WAITING) for name in waiting
         }

@@ -1,59 +1,40 @@
-"""Which step is next, when some sessions are blocked."""
+"""Which session goes next."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from lockprobe.model.scenario import Pause
-from lockprobe.model.script import BoundStep, Cancel, Saved
+from lockprobe.model.script import BoundStep, Cancel
 from lockprobe.runner.stepping.trace import Action
 
 
 class Scheduler(Protocol):
-    def next(self, busy: Sequence[BoundStep]) -> Action | None:
-        """What to do now that all is settled, with these steps waiting. None ends the play."""
+    def choose(
+        self, ready: Mapping[str, BoundStep], waiting: Collection[str]
+    ) -> str | Pause | Cancel | None:
+        """One of the ready sessions, or what to do about a waiting one. None ends the run."""
 
 
 class FixedOrder:
-    """A blocked session's later steps are held, in order, while the other sessions go on."""
+    """A session that is not ready keeps its place, while the others go on."""
 
     def __init__(self, order: Sequence[Action]) -> None:
-        self._ahead = deque(order)
-        self._held: list[BoundStep] = []
+        self._ahead = list(order)
 
-    def next(self, busy: Sequence[BoundStep]) -> Action | None:
-        """A step to send, a pause to sit through, or None when all that remains is held."""
-        unfinished = _Unfinished(busy)
-        for step in self._held:
-            if not unfinished.hold_up(step):
-                self._held.remove(step)
-                return step
-            unfinished.add(step)
-        while self._ahead:
-            item = self._ahead[0]
-            if isinstance(item, Pause) and item.session in unfinished.sessions:
-                return item
-            self._ahead.popleft()
-            if isinstance(item, Cancel) and item.session in unfinished.sessions:
-                return item
-            if isinstance(item, BoundStep):
-                if not unfinished.hold_up(item):
-                    return item
-                self._held.append(item)
-                unfinished.add(item)
+    def choose(
+        self, ready: Mapping[str, BoundStep], waiting: Collection[str]
+    ) -> str | Pause | Cancel | None:
+        held = set(waiting)
+        place = 0
+        while place < len(self._ahead):
+            action = self._ahead[place]
+            if isinstance(action, BoundStep):
+                if action.session in ready:
+                    return self._ahead.pop(place).session
+                held.add(action.session)
+                place += 1
+            elif action.session in (held if isinstance(action, Pause) else waiting):
+                return action
+            else:
+                del self._ahead[place]
         return None
-
-
-class _Unfinished:
-    def __init__(self, steps: Sequence[BoundStep]) -> None:
-        self.sessions = {step.session for step in steps}
-        self._saves = {step.save for step in steps}
-
-    def add(self, step: BoundStep) -> None:
-        self.sessions.add(step.session)
-        self._saves.add(step.save)
-
-    def hold_up(self, step: BoundStep) -> bool:
-        """A step also waits for a value that another session has yet to save."""
-        needs = (part.name for part in step.parts if isinstance(part, Saved))
-        return step.session in self.sessions or not self._saves.isdisjoint(needs)

@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 
+from lockprobe.model.script import StepId
 from lockprobe.runner.stepping.trace import ObservedWait, Trace
 
 
-def standing_cycles(trace: Trace, *, suspects_too: bool = False) -> dict[int, list[ObservedWait]]:
-    """By the number of the step that closed each. Its own wait comes first."""
+def standing_cycles(
+    trace: Trace, *, suspects_too: bool = False
+) -> dict[StepId, list[ObservedWait]]:
+    """By the step that closed each. Its own wait comes first."""
     waits = [
         each
-        for execution in trace.executions.values()
+        for execution in trace
         for each in execution.waits
         if each.settled and not each.prepared and (each.certain or suspects_too)
     ]
-    waits.sort(key=lambda each: (each.settled[0], trace.executions[each.waiter.number].mark))
-    cycles: dict[int, list[ObservedWait]] = {}
+    waits.sort(key=lambda each: (each.settled[0], trace[each.waiter].mark))
+    cycles: dict[StepId, list[ObservedWait]] = {}
     for place, closer in enumerate(waits):
         ongoing = [each for each in waits[:place] if closer.settled[0] in each.settled]
         if way_back := _path(closer.blocker, closer.waiter.session, ongoing):
-            cycles.setdefault(closer.waiter.number, [closer, *way_back])
+            cycles.setdefault(closer.waiter.id, [closer, *way_back])
     return cycles
 
 

@@ -1,13 +1,14 @@
 """What happened in one play of a script, before any cause has been worked out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lockprobe.engines.protocol import Reply, TableUse
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import Isolation, Outcome
-from lockprobe.model.results import Condition, WaitEnd, WideRead
+from lockprobe.model.results import Condition, WaitEnd
 from lockprobe.model.scenario import Pause
-from lockprobe.model.script import BoundStep, Cancel
+from lockprobe.model.script import BoundStep, Cancel, StepId
 from lockprobe.model.values import Value
 
 Action = BoundStep | Pause | Cancel
@@ -24,7 +25,8 @@ class ObservedWait:
     history: Order
     mark: int
     """Playing `history[:mark]` brings this wait about."""
-    last_step: int = 0
+    last_step: BoundStep | None = None
+    """The last step that had been sent when it was last seen."""
     settled: range = range(0)
     """The lengths of the history at which all had come to rest, with this wait in place."""
     prepared: bool = False
@@ -34,12 +36,12 @@ class ObservedWait:
     certain: bool = True
     alone: bool = True
     """At some moment it was the only session of the scenario that could be the blocker."""
-    blocker_step: int | None = None
+    taker: BoundStep | None = None
     taken_in: tuple[str, ...] = ()
     wanted_in: tuple[str, ...] = ()
     end: WaitEnd = WaitEnd.NEVER
-    released_by: int | None = None
-    end_step: int | None = None
+    released_by: BoundStep | None = None
+    end_step: BoundStep | None = None
 
     @property
     def lead_up(self) -> Order:
@@ -47,7 +49,7 @@ class ObservedWait:
 
     def repeats(self, other: "ObservedWait") -> bool:
         """Whether the two are one wait, seen in different plays."""
-        same_pair = (self.waiter.number, self.blocker) == (other.waiter.number, other.blocker)
+        same_pair = (self.waiter.id, self.blocker) == (other.waiter.id, other.blocker)
         return same_pair and self.lock.same_as(other.lock)
 
 
@@ -72,8 +74,8 @@ class Execution:
     cycle: list[ObservedWait] = field(default_factory=list)
     waited_on_by: list[ObservedWait] = field(default_factory=list)
     """For a deadlock victim whose cycle the server did not describe: the waits that led to it."""
-    conflicting_step: int | None = None
-    wide_reads: list[WideRead] = field(default_factory=list)
+    conflicting_step: BoundStep | None = None
+    wide_reads: list[tuple[BoundStep, str]] = field(default_factory=list)
     tables: list[TableUse] | None = None
     """What its transaction had locked by the time it ended, in a play that asks."""
     unexplained: str | None = None
@@ -90,13 +92,32 @@ class Execution:
 @dataclass
 class Trace:
     history: Order = field(default_factory=list)
-    """The steps in the order of sending, with a pause wherever time ended a statement."""
-    executions: dict[int, Execution] = field(default_factory=dict)
+    """The steps in the order of sending, and where time ended one. It can be played again."""
+    executions: dict[StepId, Execution] = field(default_factory=dict)
+    latest: dict[str, Execution] = field(default_factory=dict)
+    """Each session's last step to be sent."""
     saved: dict[str, list[Value]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     conditions: dict[str, Condition] = field(default_factory=dict)
+    seconds: float = 0
     timed_out: bool = False
     """The guard over the whole cell ended it."""
+
+    def __getitem__(self, step: BoundStep) -> Execution:
+        return self.executions[step.id]
+
+    def __iter__(self) -> Iterator[Execution]:
+        """In the order of sending."""
+        return iter(self.executions.values())
+
+    def get(self, step: BoundStep) -> Execution | None:
+        return self.executions.get(step.id)
+
+    def add(self, step: BoundStep, sql: str) -> None:
+        self.history.append(step)
+        self.executions[step.id] = self.latest[step.session] = Execution(
+            step, sql, len(self.history)
+        )
 
     def waits(self) -> list[ObservedWait]:
         found = (

@@ -22,37 +22,32 @@ class WaitDetector:
         self._since = 0.0
         self._edges: list[WaitEdge] | None = None
 
-    def look(self, sent: Hashable, unseen: Collection[int] = ()) -> list[WaitEdge] | None:
-        """The waits, or None if anything can still move. `sent` stands for the steps so far.
+    def look(self, unseen: Collection[str]) -> list[WaitEdge] | None:
+        """The waits, or None if anything can still move.
 
         A wait of an `unseen` session is worth a glimpse even while other statements still run.
         """
-        observer, sessions = (
-            self._connections.engine.observer,
-            list(self._connections.sessions.values()),
-        )
-        flying = {self._connections.sessions[name].id for name in self._connections.flights}
-        glance = observer.glance(sessions)
+        connections = self._connections
+        observer, backends = connections.engine.observer, connections.backends
+        flying = {connections.sessions[name].backend.id for name in connections.flights}
+        sought = {connections.sessions[name].backend.id for name in unseen} - self.glimpses.keys()
+        glance = observer.glance(backends)
         if glance.fingerprint != self._fingerprint:
             self._fingerprint, self._since, self._edges = glance.fingerprint, monotonic(), None
         patience_is_out = monotonic() - self._since > PATIENCE
         # Any statement that still runs may free the others: a deadlock victim rolling back, say.
         all_wait = flying <= glance.waiting
-        if not all_wait and glance.waiting.isdisjoint(set(unseen) - self.glimpses.keys()):
+        if not all_wait and glance.waiting.isdisjoint(sought):
             return None
         # Until a waiter's deadlock check has passed, the next step could make it the victim.
         if not (glance.checked or patience_is_out):
             return None
-        edges = self._edges or self._connections.known_edges.get((sent, glance.shape))
-        edges = edges or [each for each in observer.edges(sessions) if each.waiter in flying]
+        edges = self._edges or [each for each in observer.edges(backends) if each.waiter in flying]
         # No view of the locks is a snapshot. The same picture twice, with no statement ending in
         # between, cannot be pieced together from different moments.
-        if (
-            observer.glance(sessions).fingerprint != glance.fingerprint
-            or self._connections.has_landed()
-        ):
+        if observer.glance(backends).fingerprint != glance.fingerprint or connections.has_landed():
             return None
-        ours = {session.id for session in sessions}
+        ours = {backend.id for backend in backends}
         edges = [_inside(edge, ours) for edge in edges]
         waiters = {edge.waiter for edge in edges}
         self.glimpses |= {id: [each for each in edges if each.waiter == id] for id in waiters}
@@ -64,8 +59,6 @@ class WaitDetector:
         if any(edge.blind_spot for edge in edges) and not patience_is_out:
             return None
         self._edges = edges
-        if glance.shape:
-            self._connections.known_edges[sent, glance.shape] = edges
         return edges
 
 

@@ -8,6 +8,7 @@ from lockprobe.engines.protocol import OUTSIDER, WaitEdge
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import WaitEnd
+from lockprobe.model.script import BoundStep
 from lockprobe.runner.stepping.trace import Execution, ObservedWait, Trace
 
 _GIVING_UP = (Outcome.DEADLOCK, Outcome.LOCK_TIMEOUT, Outcome.STATEMENT_TIMEOUT)
@@ -18,8 +19,7 @@ class WaitTracker:
     def __init__(
         self, trace: Trace, names: dict[int, str], describe: Callable[[WaitEdge], Lock]
     ) -> None:
-        self.latest: dict[str, Execution] = {}
-        """Each session's last step to be sent."""
+        self._latest = trace.latest
         self._trace = trace
         self._names = names
         self._describe = describe
@@ -45,7 +45,7 @@ class WaitTracker:
             self._close(wait)
         now = len(self._trace.history)
         for wait in current:
-            wait.last_step = next(reversed(self._trace.executions))
+            wait.last_step = self._last_step()
             wait.settled = range(wait.settled.start or now, now + 1)
         self._open, self._fleeting = current, []
         self._active.clear()
@@ -54,7 +54,7 @@ class WaitTracker:
     def keep(self, edges: Sequence[WaitEdge]) -> None:
         """Records waits that never settled, because the statement gave up first."""
         for edge in _nearest(edges):
-            execution = self.latest[self._names[edge.waiter]]
+            execution = self._latest[self._names[edge.waiter]]
             known = {each.blocker for each in self._open if each.waiter is execution.step}
             if self._names.get(edge.blocker or OUTSIDER) not in known:
                 self._open += [each for each in self._record(edge) if each not in self._open]
@@ -87,14 +87,14 @@ class WaitTracker:
                 edges.append(replace(edge, blocker=min(suspects or named), suspects=frozenset()))
             elif suspects:
                 edges.append(replace(edge, suspects=suspects))
-        edges = [each for each in edges if not self.latest[self._names[each.waiter]].waits]
+        edges = [each for each in edges if not self._latest[self._names[each.waiter]].waits]
         found = [each for edge in _nearest(edges) for each in self._record(edge)]
         for wait in found:
-            self.latest[wait.waiter.session].gave_up |= wait.blocker not in self._active
+            self._latest[wait.waiter.session].gave_up |= wait.blocker not in self._active
         return found
 
     def _record(self, edge: WaitEdge) -> list[ObservedWait]:
-        execution = self.latest[self._names[edge.waiter]]
+        execution = self._latest[self._names[edge.waiter]]
         if edge.blind_spot or edge.blocker == OUTSIDER:
             execution.unexplained = edge.blind_spot or _OUTSIDER
             return []
@@ -103,7 +103,7 @@ class WaitTracker:
         for name in suspects:
             wait = self._continued(execution, name, edge.lock)
             if wait is None:
-                wait = self._sight(execution, name, self._describe(edge))
+                wait = self._observe(execution, name, self._describe(edge))
                 wait.rivals, wait.certain = frozenset(suspects) - {name}, not edge.suspects
                 wait.alone = False
             if wait not in execution.waits:
@@ -126,7 +126,7 @@ class WaitTracker:
 
     def _link(self, victim: Execution, link: WaitEdge) -> ObservedWait:
         execution, blocker = (
-            self.latest[self._names[link.waiter]],
+            self._latest[self._names[link.waiter]],
             self._names[link.blocker or OUTSIDER],
         )
         for each in self._open:
@@ -134,7 +134,7 @@ class WaitTracker:
             same_lock = each.lock.same_as(link.lock) or not (link.lock.table or link.lock.name)
             if each.waiter is execution.step and each.blocker == blocker and same_lock:
                 return each
-        wait = self._sight(execution, blocker, link.lock)
+        wait = self._observe(execution, blocker, link.lock)
         # A survivor that needed only the victim's rollback does not count as blocked.
         if execution is victim or not (blocker == victim.step.session or execution.waits):
             execution.waits.append(wait)
@@ -151,13 +151,16 @@ class WaitTracker:
                     reached.append(each.waiter.session)
         return found
 
-    def _sight(self, execution: Execution, blocker: str, lock: Lock) -> ObservedWait:
+    def _last_step(self) -> BoundStep:
+        return next(reversed(self._trace.executions.values())).step
+
+    def _observe(self, execution: Execution, blocker: str, lock: Lock) -> ObservedWait:
         history = self._trace.history
         return ObservedWait(execution.step, blocker, lock, history, len(history))
 
     def _close(self, wait: ObservedWait) -> None:
-        wait.end_step = next(reversed(self._trace.executions))
-        execution = self._trace.executions[wait.waiter.number]
+        wait.end_step = self._last_step()
+        execution = self._trace[wait.waiter]
         # A statement may be freed from this wait, only to fail in its next.
         went_on = any(each.mark > wait.mark for each in execution.waits)
         was_freed = went_on and wait not in execution.cycle and wait.blocker in self._active
@@ -167,7 +170,7 @@ class WaitTracker:
             return
         wait.end = WaitEnd.RELEASED
         if wait.blocker in self._active:
-            wait.released_by = self.latest[wait.blocker].step.number
+            wait.released_by = self._latest[wait.blocker].step
         elif wait.prepared:
             wait.released_by = wait.end_step
 

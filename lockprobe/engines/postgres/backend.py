@@ -1,0 +1,40 @@
+"""What the observer knows of a connection, kept up by whoever sends SQL on it."""
+
+from dataclasses import dataclass, field
+from threading import Event
+
+from lockprobe.logs.postgres.messages import WaitNotice, parse_wait_notice
+
+
+@dataclass(eq=False)
+class PostgresBackend:
+    id: int
+    is_running: bool = False
+    gets_notices: bool = True
+    notices: list[WaitNotice] = field(default_factory=list)
+    """On the waits of its latest statement."""
+    has_news: Event = field(default_factory=Event)
+    """Set when a notice comes, and when the statement ends."""
+    error_detail: str = ""
+    error_context: str = ""
+    prepared: set[str] = field(default_factory=set)
+    """The ids of the transactions that it has prepared."""
+
+    def begin_statement(self) -> None:
+        self.notices, self.error_detail = [], ""
+        self.has_news.clear()
+        self.is_running = True
+
+    def hear(self, message: str, context: str) -> None:
+        if notice := parse_wait_notice(message, context):
+            self.notices.append(notice)
+            self.has_news.set()
+
+    def end_statement(self) -> None:
+        self.is_running = False
+        self.has_news.set()
+
+    def notice_on(self, token: str) -> WaitNotice | None:
+        """None until the notice for this very wait has come, which shows that its check passed."""
+        latest = (each for each in self.notices[-1:] if each.news in ("still", "avoided"))
+        return next((each for each in latest if token in each.text), None)
