@@ -211,8 +211,14 @@ class Engine(Protocol[S]):
     def finish_setup(self, setup: S) -> tuple[str, ...]:
         """Gathers statistics. Returns notes on whatever may still make results vary."""
 
-    def rewind_sql(self, script: Script) -> str | None:
-        """After a play: SQL that is as good as a new setup and new sessions, if there is any."""
+    def save(self) -> bool:
+        """Takes a checkpoint, if it can. `empty` discards it."""
+
+    def restore(self) -> bool:
+        """Goes back to the checkpoint, unless the result might differ in a lock or a plan."""
+
+    def digest(self) -> object:
+        """Changes if any row does."""
 
     def open_session(self, settings: SessionSettings) -> S: ...
 

@@ -7,7 +7,9 @@ from dataclasses import replace
 from math import ceil
 from threading import Event
 
+from lockprobe.engines.checkpoint import Checkpoint
 from lockprobe.engines.innodb.baseline import Baseline
+from lockprobe.engines.innodb.checkpoint import digest, take_checkpoint
 from lockprobe.engines.innodb.connection import Connection, quoted
 from lockprobe.engines.innodb.dialect import InnodbDialect
 from lockprobe.engines.innodb.levels import TRACK_LEVELS
@@ -66,7 +68,8 @@ class InnodbEngine:
         self._admin = scratch.admin
         # Only on a server of our own can a scenario reach past the scratch database.
         self._baseline = None if scratch.borrowed else Baseline(self._admin)
-        self._reached_out = False
+        self._reached_out = self._awaits_purge = False
+        self._checkpoint: Checkpoint | None = None
 
     def ping(self) -> None:
         self._admin.query("DO 0")
@@ -78,8 +81,11 @@ class InnodbEngine:
         self.scratch.xa.roll_back(self._admin)
         if self._baseline and self._reached_out:
             self._baseline.restore()
-        self._reached_out = False
+        self._reached_out = self._awaits_purge = False
+        self._checkpoint = None
         self.scratch.recreate()
+        if not self.scratch.borrowed:
+            self._admin.query(f"USE {self.scratch.name}")
 
     def open_setup(self) -> InnodbSession:
         return self._session(self.dialect.set_timeouts(_ONE_YEAR, 0), guard=None)
@@ -95,10 +101,19 @@ class InnodbEngine:
         if tables:
             names = (f"{self.scratch.name}.{quoted(row.table_name)}" for row in tables)
             self._admin.query(f"ANALYZE LOCAL TABLE {', '.join(names)}")
-        return (_PURGE,) if changed and not self._finish_purge() else ()
+        self._awaits_purge |= changed and not self._finish_purge()
+        return (_PURGE,) if self._awaits_purge else ()
 
-    def rewind_sql(self, script: Script) -> str | None:
-        return None  # TRUNCATE makes the table anew, so there is nothing to gain.
+    def save(self) -> bool:
+        if not (self.scratch.borrowed or self._awaits_purge):
+            self._checkpoint = take_checkpoint(self._admin)
+        return self._checkpoint is not None
+
+    def restore(self) -> bool:
+        return not self._reached_out and self._checkpoint is not None and self._checkpoint.restore()
+
+    def digest(self) -> object:
+        return None if self.scratch.borrowed else digest(self._admin)
 
     def open_session(self, settings: SessionSettings) -> InnodbSession:
         timeouts = self.dialect.set_timeouts(
@@ -128,6 +143,8 @@ class InnodbEngine:
 
     def cancel(self, session: InnodbSession, *, force: bool) -> None:
         session.cancelled = True
+        if force:  # It goes on rolling back in its own time.
+            self._checkpoint = None
         try:
             self._admin.query(f"KILL {'CONNECTION' if force else 'QUERY'} {session.backend.id}")
         except Refused:

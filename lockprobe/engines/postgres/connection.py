@@ -19,6 +19,8 @@ _DEFAULTS = {
     "keepalives_interval": 5,
     "tcp_user_timeout": 60_000,
 }
+REPORT_WRITES = "SELECT pg_stat_force_next_flush()"
+"""A connection otherwise keeps its counts of writes to itself for up to ten seconds."""
 
 
 def connect(
@@ -33,6 +35,17 @@ def connect(
         return psycopg.connect(autocommit=True, **merged, **driver)
     except psycopg.Error as error:
         raise ServerError(f"cannot connect: {message_of(error)}") from None
+
+
+def can_report_writes(driver: psycopg.Connection[Any]) -> bool:
+    return driver.pgconn.server_version >= 150000
+
+
+def command(driver: psycopg.Connection[Any], sql: str) -> None:
+    """Goes past psycopg, which is slower, and forgets every prepared query when it sees a DROP."""
+    result = driver.pgconn.exec_(sql.encode())
+    if result.status == ExecStatus.FATAL_ERROR:
+        raise error_from_result(result)
 
 
 def message_of(error: psycopg.Error) -> str:
@@ -51,11 +64,8 @@ class Connection:
             raise self._failure(error) from None
 
     def command(self, sql: str) -> None:
-        """Goes past psycopg, which forgets every prepared query when it sees a DROP."""
         try:
-            result = self.driver.pgconn.exec_(sql.encode())
-            if result.status != ExecStatus.COMMAND_OK:
-                raise error_from_result(result)
+            command(self.driver, sql)
         except psycopg.Error as error:
             raise self._failure(error) from None
 

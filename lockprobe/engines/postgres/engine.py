@@ -6,11 +6,12 @@ from threading import Event
 
 from psycopg.sql import SQL, Identifier
 
+from lockprobe.engines.checkpoint import Checkpoint
 from lockprobe.engines.naming import NO_ACCOUNT_HINT
+from lockprobe.engines.postgres.checkpoint import digest, take_checkpoint
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.postgres.dialect import PostgresDialect
 from lockprobe.engines.postgres.observer import PostgresObserver
-from lockprobe.engines.postgres.rewind import data_statements
 from lockprobe.engines.postgres.scratch import Scratch, open_scratch
 from lockprobe.engines.postgres.session import PostgresSession
 from lockprobe.engines.protocol import Record, Refused
@@ -69,6 +70,9 @@ class PostgresEngine:
         self._scratch = scratch
         self._idle: list[PostgresSession] = []
         self._cancelled: set[int] = set()
+        self._unreported: set[int] = set()
+        """The sessions whose writes the server may not have counted yet."""
+        self._checkpoint: Checkpoint | None = None
         self._system_is_altered = False
         self._clean: Record = None
         """The contents of the scratch database when it is empty."""
@@ -83,6 +87,7 @@ class PostgresEngine:
 
     def empty(self) -> None:
         self._scratch.roll_back_prepared()
+        self._checkpoint, self._unreported, self._scratch.rolled_back = None, set(), 0
         contents = self._keeper.query(query_file("postgres/contents"))[0]
         if self._system_is_altered:
             self._keeper.command("ALTER SYSTEM RESET ALL")
@@ -105,14 +110,18 @@ class PostgresEngine:
             self._keeper.query(f"ANALYZE {table}")
         return ()
 
-    def rewind_sql(self, script: Script) -> str | None:
-        inserts = data_statements(script, self.dialect)
-        tables = self._keeper.query(query_file("postgres/contents"))[0].tables
-        if inserts is None or not (tables and all(tables)):
-            return None
-        truncate = f"TRUNCATE {', '.join(tables)} RESTART IDENTITY"
-        analyze = (f"ANALYZE {table}" for table in self._large_tables())
-        return "\n;".join((truncate, *inserts, *analyze))
+    def save(self) -> bool:
+        self._checkpoint = take_checkpoint(self._keeper)
+        return self._checkpoint is not None
+
+    def restore(self) -> bool:
+        self._scratch.roll_back_prepared()
+        if self._unreported or self._scratch.rolled_back or self._system_is_altered:
+            return False
+        return self._checkpoint is not None and self._checkpoint.restore()
+
+    def digest(self) -> object:
+        return digest(self._keeper)
 
     def open_session(self, settings: SessionSettings) -> PostgresSession:
         def milliseconds(seconds: float) -> str:
@@ -140,8 +149,10 @@ class PostgresEngine:
 
     def release(self, session: PostgresSession) -> None:
         self._system_is_altered |= session.alters_system and not self._scratch.borrowed
+        if is_reset := session.reset():
+            self._unreported.discard(session.backend.id)
         # A cancel is a signal, and may arrive at any later time.
-        if session.reset() and session.backend.id not in self._cancelled:
+        if is_reset and session.backend.id not in self._cancelled:
             self._idle.append(session)
         else:
             self._cancelled.discard(session.backend.id)
@@ -184,7 +195,9 @@ class PostgresEngine:
         options = self._scratch.options
         try:
             self._keeper = Connection(
-                options, statement_timeout="0", lock_timeout=f"{self.guards.lock}s"
+                options,
+                **_SESSION_DEFAULTS | {"lock_timeout": f"{self.guards.lock}s"},
+                extra_float_digits="3",  # Its copies of rows must be exact.
             )
         except ServerError as error:
             raise ServerError(
@@ -208,13 +221,14 @@ class PostgresEngine:
 
     def _session(self, settings: dict[str, str]) -> PostgresSession:
         settings = self._no_idle_limits | settings
-        for session in self._idle:
-            if session.settings == settings:
-                self._idle.remove(session)
-                return session
-        if len(self._idle) > _MOST_IDLE:
-            self._idle.pop(0).close()
-        return PostgresSession(self._scratch.options, settings)
+        if session := next((each for each in self._idle if each.settings == settings), None):
+            self._idle.remove(session)
+        else:
+            if len(self._idle) > _MOST_IDLE:
+                self._idle.pop(0).close()
+            session = PostgresSession(self._scratch.options, settings)
+        self._unreported.add(session.backend.id)
+        return session
 
     def _describe_server(self, origin: str) -> Server:
         version = read_version(self._keeper)

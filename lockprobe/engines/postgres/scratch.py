@@ -10,7 +10,7 @@ from typing import Any
 from psycopg.sql import SQL, Identifier, Literal
 
 from lockprobe.engines.naming import NO_ACCOUNT_HINT, is_scratch_name, new_name, new_password
-from lockprobe.engines.postgres.connection import Connection
+from lockprobe.engines.postgres.connection import REPORT_WRITES, Connection, can_report_writes
 from lockprobe.engines.protocol import Refused
 from lockprobe.engines.removal import remove_each
 from lockprobe.engines.turns import await_turn, mentions
@@ -35,6 +35,8 @@ class Scratch:
         self.options = {**endpoint.options, "dbname": name}
         self.checks_promptly = False
         self.borrowed = endpoint.borrowed
+        self.rolled_back = 0
+        """How many prepared transactions it has ended."""
         self._endpoint = endpoint
         self._admin = admin
         self._has_role = False
@@ -76,6 +78,8 @@ class Scratch:
                 self.checks_promptly = True
             except Refused:
                 self.checks_promptly = False
+        if can_report_writes(self._admin.driver):  # Later, they would pass for a scenario's.
+            self._admin.command(REPORT_WRITES)
 
     def default_isolation(self) -> str:
         """That of the URL's own database and role, which the scratch ones do not inherit."""
@@ -101,7 +105,7 @@ class Scratch:
             yield
 
     def roll_back_prepared(self) -> None:
-        _roll_back_prepared(self._admin, self.options)
+        self.rolled_back += len(_roll_back_prepared(self._admin, self.options))
 
     def recreate(self) -> None:
         """For what dropping the schemas leaves: event triggers, roles, stored settings."""

@@ -14,7 +14,13 @@ from psycopg.sql import quote
 from psycopg.types.string import TextLoader
 
 from lockprobe.engines.postgres.backend import PostgresBackend
-from lockprobe.engines.postgres.connection import connect, message_of
+from lockprobe.engines.postgres.connection import (
+    REPORT_WRITES,
+    can_report_writes,
+    command,
+    connect,
+    message_of,
+)
 from lockprobe.engines.postgres.exchange import NO_COPY_DATA, exchange
 from lockprobe.engines.protocol import Reply, exhausted
 from lockprobe.model.durations import parse_seconds
@@ -126,8 +132,10 @@ class PostgresSession:
         for _ in range(2):
             with suppress(psycopg.Error):
                 if self.in_transaction:
-                    self._driver.execute("ROLLBACK")
-                self._driver.execute("DISCARD ALL")
+                    command(self._driver, "ROLLBACK")
+                command(self._driver, "DISCARD ALL")
+                if can_report_writes(self._driver):
+                    command(self._driver, REPORT_WRITES)
                 return True
         return False
 

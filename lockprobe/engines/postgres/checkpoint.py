@@ -1,0 +1,87 @@
+"""A checkpoint on PostgreSQL, whose statistics count the writes."""
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+
+from lockprobe.engines.checkpoint import Checkpoint, Copy
+from lockprobe.engines.postgres.connection import REPORT_WRITES, Connection, can_report_writes
+from lockprobe.engines.protocol import Record
+from lockprobe.engines.queries import query_file
+
+# Each of these can write without a step, or through a connection that reports it late.
+_COUNTS_ARE_COMPLETE = """
+    SELECT current_setting('track_counts')::bool
+        AND NOT EXISTS (SELECT FROM pg_prepared_xacts WHERE database = current_database())
+        AND NOT EXISTS (SELECT FROM pg_event_trigger)
+        AND NOT EXISTS (SELECT FROM pg_foreign_data_wrapper)
+"""
+_ROWS = """
+    SELECT count(*) AS number, quote_literal(array_agg(t.* ORDER BY ctid)) AS literal,
+        array_agg(ctid ORDER BY ctid)::text AS places
+    FROM ONLY {} AS t
+"""
+# The writes of all plays add up, until autovacuum would analyse the table in the middle of one.
+_NEVER_ANALYSED = "autovacuum_analyze_threshold = 2000000000"
+_SETVAL = "SELECT format('SELECT setval(%s, %s, %L)', tableoid, last_value, is_called) FROM {}"
+
+
+def take_checkpoint(keeper: Connection) -> Checkpoint | None:
+    if can_report_writes(keeper.driver) and keeper.query(_COUNTS_ARE_COMPLETE)[0][0]:
+        return PostgresCheckpoint(keeper)
+    return None
+
+
+def digest(keeper: Connection) -> list[Record]:
+    return _of_each(keeper, "rmS", "SELECT sum(hashtext(t.ctid || ROW(t.*)::text)) FROM {} AS t")
+
+
+class PostgresCheckpoint(Checkpoint):
+    def __init__(self, keeper: Connection) -> None:
+        self._keeper = keeper
+        keeper.command(REPORT_WRITES)
+        self._sequences = [sql for (sql,) in _of_each(keeper, "S", _SETVAL)]
+        super().__init__()
+        # A dead row takes up a place, so without it the next row would get another ctid.
+        self._copies = {
+            key: copy
+            for key, copy in self._copies.items()
+            if (self._writes[key].inserted, self._writes[key].changed) == (copy.rows.number, 0)
+        }
+
+    def _count_writes(self) -> dict[Hashable, Record]:
+        return {each.oid: each for each in self._keeper.query(query_file("postgres/writes"))}
+
+    def _copy(self, keys: Collection[Hashable]) -> dict[Hashable, Copy]:
+        return {
+            table.key: Copy(table, table.referrers, self._keeper.query(_ROWS.format(table.name))[0])
+            for table in self._keeper.query(query_file("postgres/refills"), [list(keys)])
+        }
+
+    def _refill(self, copies: Sequence[Copy], *, is_first: bool) -> None:
+        if statements := [*self._sequences, *(_filling(copies, is_first) if copies else ())]:
+            self._keeper.command(";".join([*filter(None, statements), REPORT_WRITES]))
+
+
+def _filling(copies: Sequence[Copy], is_first: bool) -> Iterator[str | None]:
+    tables = [copy.table for copy in copies]
+    yield f"TRUNCATE {', '.join(f'ONLY {table.name}' for table in tables)}"
+    if is_first:
+        yield from (f"ALTER TABLE {table.name} SET ({_NEVER_ANALYSED})" for table in tables)
+    yield from (table.before_rows for table in tables)
+    # As one statement, since foreign keys are checked at its end and may form a circle.
+    if inserts := [
+        f"_{table.key} AS (INSERT INTO {table.name} ({table.columns}) OVERRIDING SYSTEM VALUE"
+        f" SELECT {table.columns} FROM unnest({copy.rows.literal}::{table.name}[]))"
+        for table, copy in zip(tables, copies, strict=True)
+        if copy.rows.number
+    ]:
+        yield f"WITH {', '.join(inserts)} SELECT"
+    yield from (table.after_rows for table in tables)
+
+
+def _of_each(keeper: Connection, kinds: str, query: str) -> list[Record]:
+    names = keeper.query(
+        "SELECT oid::regclass::text FROM pg_class WHERE oid >= 16384"
+        " AND strpos(%s, relkind::text) > 0 AND relispopulated ORDER BY 1",
+        [kinds],
+    )
+    return [keeper.query(query.format(name))[0] for (name,) in names]
