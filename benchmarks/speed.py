@@ -1,10 +1,11 @@
 """lockprobe's speed, as ratios within one run. docs/speed.md has the method.
 
-Usage: python benchmarks/speed.py [repeat] [cold] [explore] [scale]
+Usage: python benchmarks/speed.py [repeat] [cold] [explore] [scale] [chain] [causes]
 """
 
 import json
 import os
+import runpy
 import shutil
 import statistics
 import subprocess
@@ -15,13 +16,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from urllib.parse import urlencode
+
+import psycopg
 
 import lockprobe
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.servers import SourceOptions, parse_target, provide
 
+ROOT = Path(__file__).parents[1]
 ROUNDS = 5
 REPEATS = 300
 TABLE = "CREATE TABLE accounts (id INT PRIMARY KEY, balance INT)"
@@ -71,7 +76,8 @@ def repeat(folder: Path) -> None:
     scenario = folder / "six.yaml"
     steps = [{session: sql} for session, sql in SIX_STEPS]
     scenario.write_text(json.dumps({"setup": [TABLE, ROWS], "steps": steps}))
-    spec = [f"setup {{ {TABLE}; {ROWS}; }}", "teardown { DROP TABLE accounts; }"]
+    # Like lockprobe, it makes the table once, and then empties and fills it for each run.
+    spec = [f"setup {{ TRUNCATE accounts; {ROWS}; }}"]
     for name in "ab":
         spec.append(f"session {name}")
         spec += (
@@ -86,6 +92,8 @@ def repeat(folder: Path) -> None:
     with server("postgres") as endpoint:
         place = {key: endpoint.options[key] for key in ("host", "port", "user", "password")}
         url = f"postgresql:///postgres?{urlencode(place)}"
+        with psycopg.connect(url) as connection:
+            connection.execute(TABLE)
 
         def ours() -> None:
             options = ("--isolation", "read-committed", "--repeat", REPEATS, "--format", "json")
@@ -213,8 +221,57 @@ def scale(folder: Path) -> None:
                 report(f"ten times the {what}, {name}", *medians(*jobs, rounds=3), "about 10")
 
 
+def chain(folder: Path) -> None:
+    """Each session takes a row, and then waits for the row of the one before it."""
+
+    def scenario(size: int) -> dict[str, object]:
+        def update(session: int, row: int) -> dict[str, object]:
+            return {f"s{session}": f"UPDATE accounts SET balance = 1 WHERE id = {row}"}
+
+        numbers = range(1, size + 1)
+        steps = [
+            *(step for n in numbers for step in ({f"s{n}": "BEGIN"}, update(n, n))),
+            *(update(n, n - 1) | {"expect": f"blocked by s{n - 1} on row"} for n in numbers[1:]),
+            *({f"s{n}": "COMMIT"} for n in numbers),
+        ]
+        fill = {"table": "accounts", "rows": 60, "columns": {"id": "n"}}
+        return {"setup": [TABLE, {"fill": fill}], "steps": steps}
+
+    def check(databases: lockprobe.Databases, size: int) -> None:
+        assert lockprobe.check(scenario(size), db=databases, isolation="read-committed")
+
+    for name in ("postgres", "mariadb"):
+        with lockprobe.Databases(name) as databases:
+            check(databases, 5)
+            jobs = [partial(check, databases, size) for size in (50, 5)]
+            report(f"check a chain of 50, against 5, {name}", *medians(*jobs, rounds=3), "10")
+
+
+def causes(folder: Path) -> None:
+    """Needs MySQL's `mysqld` on PATH, beside the installed MariaDB."""
+    generator = runpy.run_path(str(ROOT / "tests/differential/random_scenarios.py"))
+    cases = (generator["generate"](seed, innodb=True) for seed in count())
+    files = {}
+    for at, case in enumerate(islice((each for each in cases if 13 <= len(each.steps) <= 17), 10)):
+        (folder / f"{at}.yaml").write_text(case.yaml())
+        files[folder / f"{at}.yaml"] = case.level
+
+    def run(databases: lockprobe.Databases) -> None:
+        results = [lockprobe.run(file, db=databases, isolation=files[file]) for file in files]
+        cells = [result.scenarios[0].cells[0] for result in results]
+        assert all(cell.steps for cell in cells)
+        assert any(
+            wait.blocker_step for cell in cells for step in cell.steps for wait in step.waits
+        )
+
+    with lockprobe.Databases("mariadb") as mariadb, lockprobe.Databases("mysql") as mysql:
+        jobs = [partial(run, databases) for databases in (mariadb, mysql)]
+        medians(*jobs, rounds=1)  # Starts the servers.
+        report("ten random scenarios, MariaDB against MySQL", *medians(*jobs, rounds=3), "2")
+
+
 def main() -> None:
-    benchmarks = {job.__name__: job for job in (repeat, cold, explore, scale)}
+    benchmarks = {job.__name__: job for job in (repeat, cold, explore, scale, chain, causes)}
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as name:
         Path(name).chmod(0o755)
         for chosen in sys.argv[1:] or benchmarks:

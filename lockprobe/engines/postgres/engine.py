@@ -115,7 +115,6 @@ class PostgresEngine:
         return self._checkpoint is not None
 
     def restore(self) -> bool:
-        self._scratch.roll_back_prepared()
         if self._unreported or self._scratch.rolled_back or self._system_is_altered:
             return False
         return self._checkpoint is not None and self._checkpoint.restore()

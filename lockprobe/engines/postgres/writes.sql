@@ -6,7 +6,9 @@ SELECT
     sum(
         pg_stat_get_vacuum_count(oid) + pg_stat_get_autovacuum_count(oid)
         + pg_stat_get_analyze_count(oid) + pg_stat_get_autoanalyze_count(oid)
-    ) FILTER (WHERE oid >= 16384)::bigint AS maintained
+    ) FILTER (WHERE oid >= 16384)::bigint AS maintained,
+    -- A prepared transaction's writes are counted only when it ends.
+    (SELECT count(*) FROM pg_prepared_xact() JOIN pg_database ON oid = dbid WHERE datname = current_database()) AS prepared
 FROM pg_class
 WHERE relkind IN ('r', 'p', 'm')
 GROUP BY 1
