@@ -21,6 +21,8 @@ class Step:
     sure_blockers: set = field(default_factory=set)
     """Each was at some time the only session in its way."""
     possible_blockers: set = field(default_factory=set)
+    victims: set = field(default_factory=set)
+    """The sessions that lost a deadlock when it was sent."""
 
 
 def run(server, setup, level, script):
@@ -81,7 +83,5 @@ def _note_waits(server, step, earlier, waits):
         # Statements that ran side by side may have waited for each other between two looks.
         if any(other.ended for other in earlier):
             each.possible_blockers |= {other.session for other in involved} - {each.session}
-    # All was still before this step. If it let go of nothing, only its wait can have made a victim.
-    let_go = step.error or step.sql.startswith(("COMMIT", "ROLLBACK"))
-    made_victim = any(other.error == server.deadlock for other in earlier)
-    step.waited |= step.error == server.deadlock or (made_victim and not let_go)
+    step.waited |= step.error == server.deadlock
+    step.victims = {other.session for other in earlier if other.error == server.deadlock}

@@ -110,6 +110,10 @@ def differences(ours, theirs):
 
 def _facts(step, plain):
     """Each as a name, lockprobe's value and the second runner's."""
+    named = {wait.blocker for wait in step.waits}
+    # It closed a cycle and went on at once. That is ok, unless it met more than the victims.
+    if plain.victims and named - plain.victims and not plain.sql.startswith(("COMMIT", "ROLLBACK")):
+        plain = replace(plain, waited=True)
     yield "the outcome", str(step.outcome), _outcome(plain)
     yield "the error", step.error and step.error.code, plain.error
     yield "its place in the order", step.sent, plain.sent
@@ -120,7 +124,6 @@ def _facts(step, plain):
     # A step that failed may have waited unseen by the second runner, and for anyone.
     if plain.waited or not plain.error:
         yield "blocked", step.blocked, plain.waited
-    named = {wait.blocker for wait in step.waits}
     allowed = named if plain.error else named & plain.possible_blockers
     yield "the list of blockers", sorted(named), sorted(allowed | plain.sure_blockers)
 

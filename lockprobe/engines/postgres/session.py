@@ -103,6 +103,7 @@ class PostgresSession:
 
     def load(self, statement: SetupStatement) -> Reply:
         sql = statement.sql.encode(errors="surrogateescape")
+        self.backend.begin_statement()
         try:
             if statement.data is None:
                 self.alters_system |= self._driver.execute(sql).statusmessage == "ALTER SYSTEM"
@@ -111,6 +112,8 @@ class PostgresSession:
                     copy.write(statement.data.encode(errors="surrogateescape"))
         except psycopg.Error as error:
             return Reply(error=self._failure(error))
+        finally:
+            self.backend.end_statement()
         return Reply()
 
     def literal(self, value: Value) -> str:

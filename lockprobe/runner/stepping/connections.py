@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue, SimpleQueue
 from threading import Event, Thread
 from time import monotonic
 
@@ -36,7 +36,8 @@ class Connections:
         self.flights: dict[str, InFlight] = {}
         self.stop = stop
         self._inboxes: dict[str, _Inbox] = {}
-        self._landed: SimpleQueue[InFlight] = SimpleQueue()
+        # On CPython 3.11, a SimpleQueue's `get` can miss its timeout and block for good.
+        self._landed: Queue[InFlight] = Queue()
 
     @property
     def backends(self) -> list[Backend]:
