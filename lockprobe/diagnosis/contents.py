@@ -20,7 +20,7 @@ def content(result: StepResult, engine: EngineName) -> Hashable:
     if result.rows is None:
         return result.affected
     if result.rows_left_out:  # Which rows come first may differ between servers.
-        return result.row_count
+        return (result.row_count,)
     rows = tuple(tuple(map(_without_clock, row)) for row in result.rows)
     return rows if is_ordered(result.sql, engine) else frozenset(Counter(rows).items())
 

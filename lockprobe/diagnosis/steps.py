@@ -55,13 +55,13 @@ def wait_facts(cell: Cell, step: StepResult, wait: Wait) -> Iterator[Fact]:
     else:
         yield label, "a step that neither the server nor a replay could identify"
     if wait.taken_in:
-        yield "inside", listing(wait.taken_in, "or")
+        yield "inside", "; or ".join(wait.taken_in)
     elif taker and taker.plan and lock.kind in (LockKind.ROW, LockKind.GAP) and not lock.queued:
         yield "plan", describe_plan(taker.plan)
     if wants := locks.wanted(lock):
         yield f"{step.session} wants", wants
     if wait.wanted_in:
-        yield f"{step.session} waits in", listing(wait.wanted_in, "or")
+        yield f"{step.session} waits in", "; or ".join(wait.wanted_in)
     if chain := _chain(cell, step, wait):
         yield "chain", chain
     level = level_of(cell, taker) if taker else cell.sessions[wait.blocker].isolation

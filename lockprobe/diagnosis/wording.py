@@ -10,7 +10,12 @@ from lockprobe.sql.statement import main_statement, split
 
 
 def main_verb(sql: str, engine: EngineName) -> str:
-    return main_statement(sql, engine).verb or "statement"
+    statement = main_statement(sql, engine)
+    return (
+        " ".join(statement.keywords[:2])
+        if statement.verb == "XA"
+        else statement.verb or "statement"
+    )
 
 
 def step_name(step: StepResult, engine: EngineName) -> str:

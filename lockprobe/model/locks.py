@@ -9,6 +9,8 @@ TRANSACTION_END = "the end of the transaction"
 SAFE_SNAPSHOT = "a safe snapshot"
 UNIQUE_KEY = "a unique key"
 
+IN_THE_STATEMENT = "the statement itself"
+"""Where a lock may have been taken, beside a trigger or a foreign key."""
 AUTO_INC = "AUTO-INC"
 """The mode of InnoDB's one table lock that ends with its statement."""
 

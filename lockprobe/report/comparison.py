@@ -94,8 +94,7 @@ def _level(cell: Cell, session: str) -> Entry:
     levels = other_levels(cell, session)
     if not levels:
         return Entry(LEVEL_NAMES[cell.isolation][1], Tone.FAINT)
-    names = (LEVEL_NAMES[level][1 if len(levels) == 1 else 2] for level in levels)
-    return Entry(", ".join(names), Tone.WARNING)
+    return Entry(", ".join(LEVEL_NAMES[level][1] for level in levels), Tone.WARNING)
 
 
 def _label(step: Step, cells: Sequence[Cell]) -> str:

@@ -59,6 +59,54 @@ def test_a_lock_taken_or_wanted_out_of_sight(lab, route):
     assert facts(holds, 2)["inside"] == facts(wants, 2)["b waits in"] == route
 
 
+def test_only_the_routes_that_a_statement_can_take_are_given(lab):
+    def routes(holder, waiter):
+        setup = (
+            CARDS.replace("ON DELETE CASCADE", "ON UPDATE CASCADE")
+            + """  - |
+    CREATE TABLE charges (account INT, card INT,
+      FOREIGN KEY (account) REFERENCES accounts (id) ON UPDATE CASCADE, FOREIGN KEY (card) REFERENCES cards (id))
+"""
+        )
+        wait = lab.steps(
+            f"{setup}steps:\n  - a: BEGIN; {holder}\n  - b: {waiter}", "read-committed"
+        )[2].waits[0]
+        return wait.taken_in + wait.wanted_in
+
+    assert routes(
+        "SELECT * FROM cards FOR UPDATE", "UPDATE accounts SET id = 11 WHERE id = 10"
+    ) == ("the cascade of the foreign key card_owner",)
+    assert routes(
+        "INSERT INTO cards SELECT 3, 30 FROM accounts WHERE id = 10",
+        "DELETE FROM accounts WHERE id = 30",
+    ) == ("the statement itself", "the check of the foreign key card_owner")
+
+
+@pytest.mark.on("postgres")
+def test_what_is_declared_on_a_partition_counts_for_its_parent(lab):
+    setup = f"""{ACCOUNTS}
+  - CREATE TABLE fees (id INT, account INT, n INT) PARTITION BY RANGE (id)
+  - CREATE TABLE low PARTITION OF fees (PRIMARY KEY (id), CONSTRAINT payer FOREIGN KEY (account) REFERENCES accounts) DEFAULT
+  - INSERT INTO fees VALUES (1, 10, 0), (2, 20, 0)
+steps:
+"""
+    steps = lab.steps(
+        setup
+        + "  - a: BEGIN; INSERT INTO fees VALUES (3, 30)\n  - b: DELETE FROM accounts WHERE id = 30"
+    )
+    assert steps[2].waits[0].taken_in == ("the check of the foreign key payer",)
+    steps = lab.steps(
+        setup
+        + """  - a: BEGIN; SELECT sum(n) FROM fees WHERE account = 10
+  - b: BEGIN; SELECT sum(n) FROM fees WHERE account = 20
+  - a: UPDATE fees SET n = 1 WHERE id = 1; COMMIT
+  - b: UPDATE fees SET n = 1 WHERE id = 2; COMMIT
+""",
+        "serializable",
+    )
+    assert steps[4].wide_reads == (WideRead(1, "fees"), WideRead(2, "fees"))
+
+
 def test_a_partition_is_named_with_its_parent(lab):
     cell = lab.cell("""
 setup:

@@ -249,4 +249,4 @@ steps:{prepare("other", 10)}{prepare("a", 20)}
         "read-committed",
     )
     assert (outcomes(steps), causes(steps[3])) == ({3: "blocked"}, [("a", 2, "row")])
-    assert steps[3].waits[0].released_by == 4
+    assert (steps[3].waits[0].released_by, steps[3].waits[0].prepared) == (4, True)

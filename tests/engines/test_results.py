@@ -3,6 +3,7 @@
 import pytest
 
 from lockprobe import api
+from lockprobe.diagnosis.contents import content
 from lockprobe.engines import rows
 from lockprobe.model.errors import ExitCode
 from tests.support import ACCOUNTS, Lab, causes, outcomes
@@ -43,6 +44,7 @@ steps:
   - holder: COMMIT
   - a: COPY accounts FROM STDIN
   - a: SELECT count(*) FROM accounts
+  - a: COPY (SELECT 1 WHERE false) TO STDOUT (FORMAT binary)
 """,
         "read-committed",
     )
@@ -53,6 +55,7 @@ steps:
     )
     assert "Use INSERT, or COPY in a setup file" in steps[4].error.message
     assert steps[5].rows == ((3,),)
+    assert steps[6].rows[0][0].startswith(b"PGCOPY\n\xff")
 
 
 def test_writes_that_match_nothing_are_pointed_out(lab):
@@ -119,3 +122,14 @@ steps:
 def test_xa_in_a_routine_does_not_end_its_block(lab):
     routine = "CREATE PROCEDURE p() BEGIN XA BEGIN 'x'; XA END 'x'; XA ROLLBACK 'x'; END; CALL p()"
     assert outcomes(lab.steps(f"steps:\n  - a: {routine}")) == {}
+
+
+def test_results_that_differ_only_past_the_limit_differ(lab, monkeypatch):
+    monkeypatch.setattr(rows, "MOST_ROWS", 5)
+    text = MANY.replace(
+        "steps:",
+        "steps:\n  - a: BEGIN; SELECT 1 FROM t LIMIT 1\n  - b: DELETE FROM t WHERE id = 1000",
+    )
+    before, after = (lab.cell(text, level) for level in ("repeatable-read", "read-committed"))
+    assert (before.steps[2].row_count, after.steps[2].row_count) == (1050, 1049)
+    assert content(before.steps[2], lab.engine) == (1050,) != content(after.steps[2], lab.engine)

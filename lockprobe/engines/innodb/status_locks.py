@@ -44,6 +44,17 @@ class StatusLocks:
 
     def edges(self, sessions: Sequence[Client]) -> list[WaitEdge]:
         status = read_status(self._connection, sessions)
+        prepared = {
+            trx.thread_id: trx.id
+            for trx in status.transactions
+            if trx.thread_id and trx.is_prepared
+        }
+        return [
+            replace(each, prepared=prepared.get(each.blocker or 0))
+            for each in self._edges(status, sessions)
+        ]
+
+    def _edges(self, status: InnodbStatus, sessions: Sequence[Client]) -> list[WaitEdge]:
         ours = _ours(status, sessions)
         waiters = [trx for trx in ours if trx.waits_for]
         if waiters and self._may_list_locks and has_few_locks(status):

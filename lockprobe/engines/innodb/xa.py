@@ -166,7 +166,7 @@ def _await_detached(admin: Connection, trx_ids: Collection[str] | None) -> set[s
     deadline = time.monotonic() + _DETACH_WITHIN
     while time.monotonic() < deadline:
         listed = read_status(admin, ()).transactions
-        prepared = {trx.id for trx in listed if "(PREPARED)" in trx.text.partition("\n")[0]}
+        prepared = {trx.id for trx in listed if trx.is_prepared}
         awaited = prepared if trx_ids is None else trx_ids
         if not any(trx.thread_id and trx.id in awaited for trx in listed):
             return prepared

@@ -55,7 +55,7 @@ def _read(driver: psycopg.Connection[Any], done: Exchange) -> PQGen[None]:
                 loader.set_pgresult(result)
                 rows.extend(loader.load_rows(0, result.ntuples, tuple))
             case ExecStatus.COPY_OUT:
-                rows = yield from _copied_lines(pgconn)
+                rows = yield from _copied_lines(pgconn, is_binary=bool(result.binary_tuples))
             case ExecStatus.COPY_IN:
                 pgconn.put_copy_end(NO_COPY_DATA.encode())
                 yield from send(pgconn)
@@ -73,13 +73,14 @@ def _columns(result: PGresult) -> list[str]:
     return [(result.fname(at) or b"").decode(errors="replace") for at in range(result.nfields)]
 
 
-def _copied_lines(pgconn: PGconn) -> PQGen[ResultSet]:
+def _copied_lines(pgconn: PGconn, *, is_binary: bool) -> PQGen[ResultSet]:
     lines = ResultSet(["line"])
     while True:
         size, data = pgconn.get_copy_data(1)
         if size < 0:
             return lines
         if size:
-            lines.extend([(bytes(data).decode(errors="replace").removesuffix("\n"),)])
+            line = bytes(data)
+            lines.extend([(line if is_binary else line.decode(errors="replace")[:-1],)])
         elif (yield Wait.R):
             pgconn.consume_input()

@@ -114,6 +114,10 @@ class Transaction:
     operation: str = field(default="", compare=False)
     """What InnoDB was doing for it: `inserting`, `starting index read`."""
 
+    @property
+    def is_prepared(self) -> bool:
+        return "(PREPARED)" in self.text.partition("\n")[0]
+
 
 def parse_transaction(text: str) -> Transaction:
     lines = text.split("\n")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
-from lockprobe.model.locks import Lock
+from lockprobe.model.locks import IN_THE_STATEMENT, Lock
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.causes.blame import taking_step
@@ -43,8 +43,15 @@ def _find_routes(replays: Replays) -> None:
             return ()
         statement = Statement(replays.trace[step].sql, engine)
         table = table.rpartition(".")[2].lower()
-        names = {table, (lock.table or "").lower()}
-        return catalog().routes(statement, table) if names.isdisjoint(statement.names) else ()
+        names, written = (
+            {table, (lock.table or "").lower()},
+            {name for _, name in statement.writes()},
+        )
+        if names.isdisjoint(statement.names):
+            return catalog().routes(statement, table)
+        # It reads this table and writes another, whose foreign key or trigger may lead here too.
+        others = catalog().routes(statement, table) if written and names.isdisjoint(written) else ()
+        return (IN_THE_STATEMENT, *others) if others else ()
 
     for wait in replays.trace.waits():
         wait.taken_in = routes(wait.taker, wait.lock)

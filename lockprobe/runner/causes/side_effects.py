@@ -1,4 +1,4 @@
-"""Names the trigger, foreign key or routine through which a step reaches a table it does not name.
+"""Names the trigger, foreign key or routine through which a step reaches a table.
 
 No server records where a lock was taken. The catalog shows every way that there is, and where it
 shows several, all are given.
@@ -18,6 +18,7 @@ class _SideEffect:
     name: str
     table: str
     events: str
+    columns: str
     sql: str
 
     def __str__(self) -> str:
@@ -51,9 +52,19 @@ class SideEffects:
 
     def _set_off_by(self, statement: Statement) -> list[_SideEffect]:
         writes = set(statement.writes())
+        assigned, is_setting = set(), False
+        for word in statement.words:
+            is_setting = word.text in ("SET", "UPDATE") or (is_setting and word.text != "WHERE")
+            assigned |= {word.unquoted.lower()} if is_setting else set()
+
+        def fires(effect: _SideEffect, event: str) -> bool:
+            columns = Statement(effect.columns, self._engine).names - {","}
+            is_spared = event == "UPDATE" and columns and columns.isdisjoint(assigned)
+            return (event, effect.table.lower()) in writes and not is_spared
+
         return [
             effect
             for effect in self._effects
             if (effect.kind == "routine" and effect.name.lower() in statement.names)
-            or any((event, effect.table.lower()) in writes for event in effect.events.split())
+            or any(fires(effect, event) for event in effect.events.split())
         ]
