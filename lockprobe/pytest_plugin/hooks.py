@@ -50,8 +50,8 @@ def lockprobe_db(request: pytest.FixtureRequest) -> "Databases":
     from lockprobe.pytest_plugin.shared_servers import SharedServers
 
     try:
-        bench = SharedServers.of(request.config)
+        shared = SharedServers.of(request.config)
     except InputError as error:
         raise pytest.fail.Exception(f"lockprobe: {error}", pytrace=False) from None
-    bench.close_with(request.session)
-    return bench.databases
+    shared.close_with(request.session)
+    return shared.databases

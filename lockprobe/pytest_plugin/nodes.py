@@ -32,15 +32,15 @@ T = TypeVar("T")
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator["CellTest"]:
         try:
-            bench = SharedServers.of(self.config)
+            shared = SharedServers.of(self.config)
             shown_as = os.path.relpath(self.path, self.config.invocation_params.dir)
             scenario = load(self.path, shown_as)
-            bench.matrix.check_sql([scenario], bench.databases.servers)
+            shared.matrix.check_sql([scenario], shared.databases.servers)
         except InputError as error:
             raise self.CollectError(defused(printable(str(error)))) from None
-        handles = bench.databases.servers.handles
+        handles = shared.databases.servers.handles
         servers = zip(handles, ids.server_ids(handle.target for handle in handles), strict=True)
-        cells = list(product(combinations(scenario), servers, bench.matrix.levels))
+        cells = list(product(combinations(scenario), servers, shared.matrix.levels))
         names = ids.distinct(
             f"{server}-{level}{ids.params_id(scenario, labels)}"
             for labels, (_, server), level in cells
