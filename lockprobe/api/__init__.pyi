@@ -1,6 +1,5 @@
 """The public names. Type checkers read this file, and so does `__init__.py`."""
 
-from lockprobe.api.changes import compare as compare
 from lockprobe.api.databases import Databases as Databases
 from lockprobe.api.examples import list_builtins as list_builtins, new as new
 from lockprobe.api.explaining import draft as draft, explain as explain
@@ -8,8 +7,12 @@ from lockprobe.api.exploration import explore as explore, save as save
 from lockprobe.api.gate import check as check
 from lockprobe.api.machine import clean as clean, doctor as doctor
 from lockprobe.api.migrations import migration as migration
-from lockprobe.api.remedies import find_remedies as find_remedies
-from lockprobe.api.scenarios import load as load, run as run
+from lockprobe.api.scenarios import (
+    compare as compare,
+    find_remedies as find_remedies,
+    load as load,
+    run as run,
+)
 from lockprobe.api.text import describe as describe
 from lockprobe.api.watching import watch as watch
 from lockprobe.jobs.watch.loop import Watch as Watch

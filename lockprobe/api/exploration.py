@@ -14,11 +14,7 @@ from lockprobe.api.scenarios import (
 )
 from lockprobe.jobs.explore.cell import Explorer
 from lockprobe.model.errors import InputError
-from lockprobe.model.exploration import (
-    Exploration,
-    Finding,
-    ScenarioExploration,
-)
+from lockprobe.model.exploration import Exploration, Finding, ScenarioExploration
 from lockprobe.scenario.write import to_yaml
 
 

@@ -1,12 +1,15 @@
-"""Loading and running scenarios."""
+"""Loading scenarios, and the three forms of `run`."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from lockprobe.api.databases import DatabaseChoice, servers_for
 from lockprobe.matrix.cells import Matrix
+from lockprobe.model.changes import Comparison
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import Isolation
+from lockprobe.model.remedies import RemedyResult
 from lockprobe.model.results import RunResult
 from lockprobe.model.scenario import Scenario
 from lockprobe.scenario.find import find
@@ -46,6 +49,52 @@ def run(
     matrix = choose_matrix(isolation, repeat, all_plans)
     with servers_for(db) as servers:
         return RunResult(matrix.run(chosen, servers))
+
+
+def compare(
+    *scenarios: ScenarioChoice,
+    db: DatabaseChoice,
+    isolation: LevelChoice = None,
+    params: ParamChoice = None,
+    repeat: int = 1,
+    all_plans: bool = False,
+) -> Comparison:
+    """What changes from the first of two databases to the second.
+
+    With no `isolation`, each runs at its own default level, which is what an application gets.
+    """
+    from lockprobe.diagnosis.changes import find_moves
+
+    chosen = choose_scenarios(scenarios, params)
+    matrix = choose_matrix(isolation, repeat, all_plans)
+    if not isolation:
+        matrix = replace(matrix, levels=(None,))
+    with servers_for(db) as servers:
+        if len(servers.handles) != 2:
+            raise InputError("A comparison needs two different databases: --from and --to.")
+        results = matrix.run(chosen, servers)
+    return Comparison(tuple(find_moves(result, len(matrix.levels)) for result in results))
+
+
+def find_remedies(
+    *scenarios: ScenarioChoice,
+    db: DatabaseChoice = None,
+    isolation: LevelChoice = None,
+    params: ParamChoice = None,
+    repeat: int = 1,
+    all_plans: bool = False,
+) -> RemedyResult:
+    """Like `run`, but then reruns each scenario with each change that fits a cause of its waits.
+
+    No file is written: a change comes back as a diff.
+    """
+    from lockprobe.jobs.remedies.search import try_remedies
+
+    chosen = choose_scenarios(scenarios, params)
+    matrix = choose_matrix(isolation, repeat, all_plans)
+    with servers_for(db) as servers:
+        results = matrix.run(chosen, servers)
+        return RemedyResult(results, tuple(try_remedies(each, matrix, servers) for each in results))
 
 
 def choose_scenarios(choices: Iterable[ScenarioChoice], params: ParamChoice) -> list[Scenario]:

@@ -6,13 +6,7 @@ from itertools import takewhile
 from lockprobe.diagnosis.contents import content
 from lockprobe.diagnosis.levels import level_of
 from lockprobe.diagnosis.steps import Explanation, Fact, explain_step
-from lockprobe.diagnosis.wording import (
-    listing,
-    plural,
-    returned_rows,
-    step_list,
-    step_name,
-)
+from lockprobe.diagnosis.wording import listing, plural, returned_rows, step_list, step_name
 from lockprobe.model.changes import Change, ChangeKind, Move, ScenarioMoves
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, ScenarioResult, StepResult

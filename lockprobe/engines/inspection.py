@@ -93,23 +93,23 @@ class Inspector(Protocol):
         It keeps out of the way of the locks that the migration has `wanted` so far.
         """
 
-    def timeout(self, ask: Ask, phrase: Statement) -> Budget | None:
+    def timeout(self, ask: Ask, statement: Statement) -> Budget | None:
         """The limit that the migration has put on this statement's wait for a table."""
 
     def patient(self, ask: Ask, *, in_transaction: bool) -> AbstractContextManager[None]:
         """Lifts the migration's timeouts, so that its wait lasts to be seen."""
 
-    def footprint(self, ask: Ask, phrase: Statement) -> StorageSnapshot:
+    def footprint(self, ask: Ask, statement: Statement) -> StorageSnapshot:
         """Asked of the migration's own session, which sees what it has not committed."""
 
     def locks(self, ask: Ask, session: int) -> list[Held] | None:
         """The strongest that it has or wants on each table. None if only its waits show them."""
 
-    def keeps_tables_locked(self, phrase: Statement) -> bool:
+    def keeps_tables_locked(self, statement: Statement) -> bool:
         """Whether its locks outlast the transaction."""
 
     def declare(
-        self, ask: Ask, phrase: Statement, tables: Collection[Table], examiner: Examiner
+        self, ask: Ask, statement: Statement, tables: Collection[Table], examiner: Examiner
     ) -> Declaration | None: ...
 
     def lasts(self, mode: str | None) -> bool:

@@ -51,9 +51,10 @@ def mask_sql(sql: str, engine: EngineName) -> str:
         return f"{mask_sql(sql[:_LONGEST], engine)} ..."
     # Anything may stand in a comment, even in one that a server would run.
     sql = VERSIONED.sub("/*", sql)
-    words, readable = scan(sql, engine)
+    syntax = engine.traits.syntax
+    words, readable = scan(sql, syntax)
     is_garbled = not readable or any(word.text == "\\" for word in words)
-    pieces, position, syntax = [], 0, engine.traits.syntax
+    pieces, position = [], 0
     for word in words:
         text = word.spelling
         pieces.append(_between(sql[position : word.start]))

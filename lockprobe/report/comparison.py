@@ -26,9 +26,6 @@ def comparison(result: ScenarioResult) -> TableBlock:
     """Leaves out the steps that are `ok`, with the same result, everywhere."""
     places = Places(result)
     sweeps = by_params(result)
-    columns = [
-        ColumnHead(places.server(cell.server), LEVEL_NAMES[cell.isolation]) for cell in sweeps[0]
-    ]
     rows = []
     for step in result.scenario.steps:
         # Across params too where the scenario itself cares: that is how a remedy shows.
@@ -39,15 +36,19 @@ def comparison(result: ScenarioResult) -> TableBlock:
                 [absent(cell) or _entry(step, cell, with_result) for cell in cells]
                 for cells in sweeps
             ]
-            rows += _rows(_label(step, result.cells), places, sweeps, lines)
+            rows += sweep_rows(_label(step, result.cells), places, sweeps, lines)
     if not rows:
         lines = [[absent(cell) or Entry("ok", Tone.GOOD) for cell in cells] for cells in sweeps]
-        rows = _rows("every step", places, sweeps, lines)
+        rows = sweep_rows("every step", places, sweeps, lines)
     for session in dict.fromkeys(step.session for step in result.scenario.steps):
         if any(other_levels(cell, session) for cell in result.cells):
             lines = [[absent(cell) or _level(cell, session) for cell in cells] for cells in sweeps]
-            rows += _rows(f"{session} runs at", places, sweeps, lines)
-    return TableBlock(["step", *places.swept], columns, rows)
+            rows += sweep_rows(f"{session} runs at", places, sweeps, lines)
+    return TableBlock(["step", *places.swept], column_heads(places, sweeps[0]), rows)
+
+
+def column_heads(places: Places, cells: Sequence[Cell]) -> list[ColumnHead]:
+    return [ColumnHead(places.server(cell.server), LEVEL_NAMES[cell.isolation]) for cell in cells]
 
 
 def by_params(result: ScenarioResult) -> list[list[Cell]]:
@@ -75,18 +76,12 @@ def result_summary(result: StepResult) -> str:
     return plural(len(rows) + result.rows_left_out, "row")
 
 
-def _rows(
+def sweep_rows(
     label: str, places: Places, sweeps: list[list[Cell]], lines: list[list[Entry]]
 ) -> list[Row]:
     return [
-        Row(
-            [
-                label if cells is sweeps[0] else "",
-                *(cells[0].params[name] for name in places.swept),
-            ],
-            line,
-        )
-        for cells, line in zip(sweeps, lines, strict=True)
+        Row(["" if at else label, *(cells[0].params[name] for name in places.swept)], line)
+        for at, (cells, line) in enumerate(zip(sweeps, lines, strict=True))
     ]
 
 

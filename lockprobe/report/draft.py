@@ -10,10 +10,10 @@ from lockprobe.diagnosis import locks
 from lockprobe.model.incidents import Group, Incident, IncidentKind, Participant
 from lockprobe.model.locks import Lock
 from lockprobe.report.text import one_line
+from lockprobe.sql.statement import Statement
 
 GAP = "TODO"
 """It is no SQL, so a draft with a gap left in it cannot pass for a clean run."""
-_CONTROL = ("BEGIN", "START TRANSACTION")
 
 
 def draft_scenario(group: Group, schema_file: str | None = None) -> str:
@@ -93,7 +93,9 @@ def _opening(member: Participant, session: str, incident: Incident) -> Iterator[
     yield _comment(f"{session} is {member.id} in the log.", 2)
     yield _item({session: "BEGIN"})
     known = [*member.earlier, *([member.sql] if member.sql and not member.waits_for else [])]
-    yield from (_item({session: _sql(sql)}) for sql in known if sql.upper() not in _CONTROL)
+    for statement in (Statement(sql, incident.engine, most=3) for sql in known):
+        if not (statement.begins and statement.is_bare):
+            yield _item({session: _sql(statement.sql)})
     needed = list(dict.fromkeys(_needed(member, incident)))
     if needed and not member.earlier:
         yield _comment(f"Its earlier statements, which took {' and '.join(needed)}.", 2)

@@ -13,19 +13,9 @@ from lockprobe.model.exploration import (
 )
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult
-from lockprobe.report.blocks import (
-    Block,
-    Callout,
-    ColumnHead,
-    Entry,
-    Heading,
-    Paragraph,
-    Row,
-    TableBlock,
-    Tone,
-)
-from lockprobe.report.comparison import LEVEL_NAMES, absent, by_params
-from lockprobe.report.places import Places
+from lockprobe.report.blocks import Block, Callout, Entry, Heading, Paragraph, TableBlock, Tone
+from lockprobe.report.comparison import absent, by_params, column_heads, sweep_rows
+from lockprobe.report.places import Places, grouped
 from lockprobe.report.run import failures, notes, servers, title
 from lockprobe.report.run_json import Json, cell_json, document
 from lockprobe.sql.shorten import shorten
@@ -88,18 +78,12 @@ def _as_result(scenario: ScenarioExploration) -> ScenarioResult:
 
 def _table(scenario: ScenarioExploration, result: ScenarioResult, places: Places) -> TableBlock:
     sweeps = by_params(result)
-    columns = [
-        ColumnHead(places.server(cell.server), LEVEL_NAMES[cell.isolation]) for cell in sweeps[0]
-    ]
-    rows = []
+    size, rows = len(sweeps[0]), []
     for label in (*FindingKind, "runs", "search"):
-        for number, cells in enumerate(sweeps):
-            explored = scenario.cells[number * len(cells) : (number + 1) * len(cells)]
-            labels = ["" if number else label, *(cells[0].params[name] for name in places.swept)]
-            rows.append(
-                Row(labels, [absent(each.cell) or _entry(each, label) for each in explored])
-            )
-    return TableBlock(["finding", *places.swept], columns, rows)
+        entries = [absent(each.cell) or _entry(each, label) for each in scenario.cells]
+        lines = [entries[start : start + size] for start in range(0, len(entries), size)]
+        rows += sweep_rows(label, places, sweeps, lines)
+    return TableBlock(["finding", *places.swept], column_heads(places, sweeps[0]), rows)
 
 
 def _entry(explored: CellExploration, label: str) -> Entry:
@@ -167,11 +151,8 @@ def _cause(finding: Finding) -> Explanation:
 
 def _coverage(cells: Sequence[CellExploration], places: Places) -> Iterator[Block]:
     ran = [each for each in cells if each.cell.status is Status.RAN]
-    gaps: dict[str, list[Cell]] = {}
-    for explored in ran:
-        if explored.incomplete:
-            gaps.setdefault(explored.incomplete, []).append(explored.cell)
-    for why, where in gaps.items():
+    gaps = grouped((each.incomplete, each.cell) for each in ran if each.incomplete)
+    for why, where in gaps:
         yield Callout(places.cells(where), f"The search is not complete. {why}", tone=Tone.WARNING)
     if ran and not gaps:
         yield Paragraph(

@@ -1,9 +1,21 @@
 """Names for cells, and for sets of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from lockprobe.diagnosis.wording import listing
 from lockprobe.model.results import Cell, ScenarioResult, Server, Status
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> list[tuple[K, list[V]]]:
+    """Each key once, in order of first appearance, with all of its values."""
+    groups: dict[K, list[V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return list(groups.items())
 
 
 class Places:
@@ -33,17 +45,12 @@ class Places:
 
     def cells(self, cells: Sequence[Cell]) -> str:
         """As few words as name exactly these cells."""
-        by_params: dict[str, dict[str, list[Cell]]] = {}
-        for cell in cells:
-            servers = by_params.setdefault(self.params(cell), {})
-            servers.setdefault(self.server(cell.server), []).append(cell)
-        alike: dict[str, list[str]] = {}
-        for params, servers in by_params.items():
-            alike.setdefault(_servers_and_levels(servers), []).append(params)
+        by_params = grouped((self.params(cell), cell) for cell in cells)
+        alike = grouped((self._servers_and_levels(each), params) for params, each in by_params)
         everywhere = len({self.params(cell) for cell in self._cells})
         return "; ".join(
             text if len(params) == everywhere else f"{text}, {self._values(params)}"
-            for text, params in alike.items()
+            for text, params in alike
         )
 
     def _values(self, params: list[str]) -> str:
@@ -51,9 +58,7 @@ class Places:
             return " or ".join(params)
         return listing([params[0], *(each.partition("=")[2] for each in params[1:])], "or")
 
-
-def _servers_and_levels(servers: dict[str, list[Cell]]) -> str:
-    alike: dict[str, list[str]] = {}
-    for server, cells in servers.items():
-        alike.setdefault(listing(cell.isolation.sql for cell in cells), []).append(server)
-    return "; ".join(f"{listing(names)}, {levels}" for levels, names in alike.items())
+    def _servers_and_levels(self, cells: Sequence[Cell]) -> str:
+        servers = grouped((self.server(cell.server), cell.isolation.sql) for cell in cells)
+        alike = grouped((listing(levels), server) for server, levels in servers)
+        return "; ".join(f"{listing(names)}, {levels}" for levels, names in alike)

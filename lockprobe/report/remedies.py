@@ -1,7 +1,6 @@
 """What `run --remedies` adds: each change that helps, as a diff, and then those that do not."""
 
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
 
 from lockprobe.diagnosis.wording import listing, step_list
 from lockprobe.model.remedies import (
@@ -12,12 +11,10 @@ from lockprobe.model.remedies import (
     RemedyResult,
     ScenarioRemedies,
 )
-from lockprobe.model.results import Cell, RunResult
+from lockprobe.model.results import RunResult
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
-from lockprobe.report.places import Places
+from lockprobe.report.places import Places, grouped
 from lockprobe.report.run_json import Json, cell_identity, cell_json, scenario_json
-
-T = TypeVar("T")
 
 _TITLES = {
     Efficacy.WORKS: ("Works", Tone.GOOD),
@@ -72,7 +69,7 @@ def _trials(remedy: Remedy, places: Places) -> Iterator[tuple[str, str]]:
     if remedy.reason:
         yield "reason", remedy.reason
     ordered = sorted(remedy.trials, key=lambda trial: trial.failure is not None)
-    for (problem, failure), cells in _cells_by(
+    for (problem, failure), cells in grouped(
         ((trial.problem, trial.failure), trial.cell) for trial in ordered
     ):
         text = f"{_name(problem)}, on {places.cells(cells)}"
@@ -82,16 +79,9 @@ def _trials(remedy: Remedy, places: Places) -> Iterator[tuple[str, str]]:
 def _costs(remedy: Remedy, places: Places) -> Iterator[tuple[str, str]]:
     told = [(trial.cell, trial.failure) for trial in remedy.trials]
     untold = (each for each in remedy.side_effects if (each.cell, each.text) not in told)
-    for (kind, text), cells in _cells_by(((each.kind, each.text), each.cell) for each in untold):
+    for (kind, text), cells in grouped(((each.kind, each.text), each.cell) for each in untold):
         yield _LABELS[kind], f"{text}, on {places.cells(cells)}"
     yield "cost", remedy.cost
-
-
-def _cells_by(pairs: Iterable[tuple[T, Cell]]) -> Iterable[tuple[T, list[Cell]]]:
-    groups: dict[T, list[Cell]] = {}
-    for key, cell in pairs:
-        groups.setdefault(key, []).append(cell)
-    return groups.items()
 
 
 def _name(problem: Problem) -> str:

@@ -10,14 +10,9 @@ from lockprobe.diagnosis.wording import plural, returned_rows
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, RunResult, ScenarioResult, Status
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
-from lockprobe.report.comparison import (
-    by_params,
-    comparison,
-    result_summary,
-    results_differ,
-)
+from lockprobe.report.comparison import by_params, comparison, result_summary, results_differ
 from lockprobe.report.details import cell_details
-from lockprobe.report.places import Places
+from lockprobe.report.places import Places, grouped
 from lockprobe.report.remedies import remedy_report
 
 
@@ -57,11 +52,8 @@ def title(result: ScenarioResult) -> str:
 
 
 def failures(cells: Sequence[Cell], places: Places, prefix: str = "") -> Iterator[Block]:
-    by_reason: dict[str, list[Cell]] = {}
-    for cell in cells:
-        if cell.status is Status.FAILED:
-            by_reason.setdefault(cell.reason or "", []).append(cell)
-    for reason, failed in by_reason.items():
+    reasons = ((cell.reason or "", cell) for cell in cells if cell.status is Status.FAILED)
+    for reason, failed in grouped(reasons):
         first, _, rest = reason.partition("\n")
         yield Callout(f"{prefix}{places.cells(failed)} could not run", first, tone=Tone.BAD)
         if rest:
@@ -84,11 +76,7 @@ def variations(cells: Sequence[Cell], places: Places, prefix: str = "") -> Itera
 
 
 def notes(cells: Sequence[Cell], places: Places) -> Iterator[Block]:
-    by_note: dict[str, list[Cell]] = {}
-    for cell in cells:
-        for note in cell.notes:
-            by_note.setdefault(note, []).append(cell)
-    for note, noted in by_note.items():
+    for note, noted in grouped((note, cell) for cell in cells for note in cell.notes):
         where = "" if places.is_everywhere(noted) else f" ({places.cells(noted)})"
         yield Paragraph(f"Note{where}: {note}")
 
@@ -162,13 +150,14 @@ def _different_rows(result: ScenarioResult, places: Places) -> Iterator[Block]:
 
 
 def _unfit_sessions(cells: Sequence[Cell], places: Places) -> Iterator[Block]:
-    found: dict[tuple[str, str], list[Cell]] = {}
-    for cell in cells:
-        for session, condition in cell.unfit.items():
-            found.setdefault((session, describe_condition(condition)), []).append(cell)
+    found = grouped(
+        ((session, describe_condition(condition)), cell)
+        for cell in cells
+        for session, condition in cell.unfit.items()
+    )
     facts = [
         (session, text if places.is_everywhere(where) else f"{text} ({places.cells(where)})")
-        for (session, text), where in found.items()
+        for (session, text), where in found
     ]
     if facts:
         yield Callout("Not fit to go back to a pool", "", facts)

@@ -1,13 +1,16 @@
 """Cuts SQL into words, by its engine's rules for quotes and comments."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
-from lockprobe.model.names import EngineName
 from lockprobe.model.traits import Syntax
 
 QUOTED = "?"
+# In lower case, which no word is.
+VERSION_MARK, UNCLOSED = "version mark", "unclosed"
 
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 # No server is as new as the version in mariadb-dump's sandbox line.
@@ -36,33 +39,32 @@ class Word(NamedTuple):
         return first != syntax.name_quote if self.text == QUOTED else first.isdigit()
 
 
-def scan(
-    sql: str, engine: EngineName, offset: int = 0, most: int | None = None
-) -> tuple[list[Word], bool]:
-    """The words outside comments, up to any quote that is never closed, and whether none is."""
-    return scan_by(sql, engine.traits.syntax, offset, most)
+def scan(sql: str, syntax: Syntax, most: int | None = None) -> tuple[list[Word], bool]:
+    """The words, up to any quote or comment that is never closed, and whether none is."""
+    words = [word for word in islice(tokens(sql, syntax), most) if word.text != VERSION_MARK]
+    return (words[:-1], False) if words and words[-1].text == UNCLOSED else (words, True)
 
 
-def scan_by(
-    sql: str, syntax: Syntax, offset: int = 0, most: int | None = None
-) -> tuple[list[Word], bool]:
-    words: list[Word] = []
-    pattern, at, in_versioned = _pattern(syntax), 0, False
-    while len(words) != most and (found := pattern.search(sql, at)):
-        start, at = found.span()
-        if found.lastgroup == "unclosed":
-            return words, False
-        if found.lastgroup == "quoted":
-            words.append(Word(QUOTED, offset + start, found[0]))
+def tokens(sql: str, syntax: Syntax, at: int = 0) -> Iterator[Word]:
+    """The words outside comments, with the marks around versioned ones. UNCLOSED is the last."""
+    pattern, in_versioned = _pattern(syntax), False
+    while found := pattern.search(sql, at):
+        (start, at), kind = found.span(), found.lastgroup
+        if kind == "quoted":
+            yield Word(QUOTED, start, found[0])
         elif in_versioned and sql.startswith("*/", start):
             at, in_versioned = start + 2, False
-        elif found.lastgroup == "bare":
-            words.append(Word(found[0].upper(), offset + start, found[0]))
+            yield Word(VERSION_MARK, start, "*/")
+        elif kind == "bare":
+            yield Word(found[0].upper(), start, found[0])
         elif syntax.versioned_comments and (opening := VERSIONED.match(sql, start)):
             at, in_versioned = opening.end(), True
-        elif found.lastgroup == "block" and not (at := _end_of_comment(sql, at, syntax)):
-            return words, False
-    return words, not in_versioned
+            yield Word(VERSION_MARK, start, opening[0])
+        elif kind == "unclosed" or (
+            kind == "block" and not (at := _end_of_comment(sql, at, syntax))
+        ):
+            yield Word(UNCLOSED, start, found[0])
+            return
 
 
 def _end_of_comment(sql: str, at: int, syntax: Syntax) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from lockprobe.model.traits import Syntax
-from lockprobe.sql.lexer import scan_by
+from lockprobe.sql.lexer import scan
 from lockprobe.sql.locking import locking_clauses
 from lockprobe.sql.words import WordRun
 
@@ -15,9 +15,7 @@ _CLAUSES = {"FROM", "WHERE", "ON", "RETURNING", "ORDER", "LIMIT", "FOR", "LOCK",
 
 def shorten(sql: str, width: int = 160) -> str:
     line = " ".join(sql.split())
-    words, readable = (
-        scan_by(sql, _ANY_SYNTAX) if width < len(line) < _LONGEST_READ else ([], False)
-    )
+    words, readable = scan(sql, _ANY_SYNTAX) if width < len(line) < _LONGEST_READ else ([], False)
     if not (words and readable):
         return clip(line, width)
     run = WordRun(words)

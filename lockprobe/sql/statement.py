@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from lockprobe.model.names import EngineName, Isolation
-from lockprobe.sql.lexer import QUOTED, scan
+from lockprobe.sql.lexer import QUOTED, Word, scan
 from lockprobe.sql.locking import LockingClause, locking_clauses
 from lockprobe.sql.nesting import Nesting
 from lockprobe.sql.words import WordRun
@@ -35,7 +35,9 @@ class Statement(WordRun):
         has a million.
         """
         self.sql, self.engine, self.offset = sql, engine, offset
-        words, self.is_readable = scan(sql, engine, offset, most)
+        words, self.is_readable = scan(sql, engine.traits.syntax, most)
+        if offset:
+            words = [Word(text, start + offset, spelling) for text, start, spelling in words]
         whole = WordRun(words)
         start = whole.place_of("FOR") + 1 if whole.has_at(0, "SET STATEMENT") else 0
         self.prefix = whole[:start].text
@@ -150,7 +152,7 @@ def split(sql: str, engine: EngineName) -> tuple[Statement, ...]:
 
 def pieces(sql: str, engine: EngineName) -> Iterator[tuple[int, str]]:
     """Each statement's place and text. Text that cannot be read is one: the server judges it."""
-    words, readable = scan(sql, engine) if ";" in sql else ([], False)
+    words, readable = scan(sql, engine.traits.syntax) if ";" in sql else ([], False)
     start, nesting = 0, Nesting(engine)
     for word in (*(words if readable else ()), None):
         if word and (word.text != ";" or nesting.depth > 0):

@@ -46,7 +46,7 @@ def test_a_folder_is_in_natural_order_without_its_down_files(write, tmp_path, or
 @pytest.mark.parametrize("down", ["+goose Down", "migrate:down", "+migrate Down"])
 def test_a_down_section_is_left_out(write, down):
     file = read_changes(write(f"CREATE TABLE a ();\n-- {down}\nDROP TABLE a;"), POSTGRES)
-    assert [each.phrase.verb for each in file.changes] == ["CREATE"]
+    assert [each.statement.verb for each in file.changes] == ["CREATE"]
 
 
 @pytest.mark.parametrize(

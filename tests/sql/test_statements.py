@@ -29,14 +29,14 @@ POSTGRES, MYSQL = EngineName.POSTGRES, EngineName.MYSQL
     ],
 )
 def test_words(engine, sql, expected):
-    words, readable = scan(sql, engine)
+    words, readable = scan(sql, engine.traits.syntax)
     assert (" ".join(word.text for word in words), readable) == (expected, True)
     assert all(sql[word.start : word.end] == word.spelling for word in words)
 
 
 @pytest.mark.parametrize("tail", ["'b", '"b', r"E'b\'", "$x$ b $y$", "/* b /* c */", "'b''"])
 def test_reading_stops_at_a_quote_that_is_never_closed(tail):
-    words, readable = scan(f"a; {tail}", POSTGRES)
+    words, readable = scan(f"a; {tail}", POSTGRES.traits.syntax)
     assert ([word.text for word in words], readable) == (["A", ";"], False)
     assert [each.sql for each in split(f"a; {tail}", POSTGRES)] == [f"a; {tail}"]
 

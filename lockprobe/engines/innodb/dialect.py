@@ -118,7 +118,7 @@ def _get_lock_timeouts(sql: str, engine: EngineName) -> Iterator[tuple[int, int]
     """Where the second argument of each GET_LOCK starts and ends, unless it is whole seconds."""
     calls: list[tuple[bool, int]] = []
     previous = ""
-    for word in scan(sql, engine)[0]:
+    for word in scan(sql, engine.traits.syntax)[0]:
         if word.text == "(":
             calls.append((previous == "GET_LOCK", 0))
         elif word.text == "," and calls:

@@ -76,13 +76,13 @@ class InnodbInspector:
                 # An error is a table that the migration has locked, or a view that it has broken.
                 ask(f"SELECT 1 FROM {table.sql} LIMIT 0{writes}")
 
-    def timeout(self, ask: Ask, phrase: Statement) -> Budget | None:
+    def timeout(self, ask: Ask, statement: Statement) -> Budget | None:
         # Not innodb_lock_wait_timeout, which is for rows, nor MySQL's limit on a SELECT.
         limits = self._limits(ask)
         for name in limits:
-            if own := re.search(rf" {name.upper()} = ([\d.]+) ", phrase.prefix):
+            if own := re.search(rf" {name.upper()} = ([\d.]+) ", statement.prefix):
                 limits[name] = float(own[1])
-        if wait := online_ddl.own_wait(phrase):
+        if wait := online_ddl.own_wait(statement):
             return Budget(wait[0].text, float(wait[1].text) if wait[1:] else 0)
         if not limits.get("max_statement_time", 1):
             del limits["max_statement_time"]
@@ -100,22 +100,22 @@ class InnodbInspector:
             if value == forever:
                 rows_of(ask, f"SET SESSION {name} = {limits[name]:.15g}")
 
-    def footprint(self, ask: Ask, phrase: Statement) -> StorageSnapshot:
-        walked = self._rows_walked(ask) if phrase.is_dml or phrase.is_opaque else 0
-        if phrase.is_dml:
+    def footprint(self, ask: Ask, statement: Statement) -> StorageSnapshot:
+        walked = self._rows_walked(ask) if statement.is_dml or statement.is_opaque else 0
+        if statement.is_dml:
             return StorageSnapshot({}, walked)
         return StorageSnapshot(read_storage(self._admin, self._engine, self._database), walked)
 
     def locks(self, ask: Ask, session: int) -> None:
         return None
 
-    def keeps_tables_locked(self, phrase: Statement) -> bool:
-        return phrase.starts("LOCK TABLES? ") or phrase.has("^FLUSH .*(READ LOCK|FOR EXPORT)")
+    def keeps_tables_locked(self, statement: Statement) -> bool:
+        return statement.starts("LOCK TABLES? ") or statement.has("^FLUSH .*(READ LOCK|FOR EXPORT)")
 
     def declare(
-        self, ask: Ask, phrase: Statement, tables: Collection[Table], examiner: Examiner
+        self, ask: Ask, statement: Statement, tables: Collection[Table], examiner: Examiner
     ) -> Declaration | None:
-        return online_ddl.declare(ask, phrase, tables, examiner)
+        return online_ddl.declare(ask, statement, tables, examiner)
 
     def lasts(self, mode: str | None) -> bool:
         # An online ALTER also waits for an exclusive lock, and lets go of it before it works.

@@ -38,27 +38,27 @@ _SETTINGS = "'foreign_key_checks', 'sql_mode', 'old_alter_table', 'alter_algorit
 
 
 def declare(
-    ask: Ask, phrase: Statement, tables: Collection[Table], examiner: Examiner
+    ask: Ask, statement: Statement, tables: Collection[Table], examiner: Examiner
 ) -> Declaration | None:
-    if phrase.starts("CREATE (OR REPLACE )?TABLE ") and phrase.has("SELECT"):
-        return _copy_of_a_query(phrase, tables)
-    if not (target := _target(phrase, tables)):
+    if statement.starts("CREATE (OR REPLACE )?TABLE ") and statement.has("SELECT"):
+        return _copy_of_a_query(statement, tables)
+    if not (target := _target(statement, tables)):
         return None
-    table, statement = target
+    table, ddl = target
     shown = rows_of(ask, f"SHOW SESSION VARIABLES WHERE Variable_name IN ({_SETTINGS})")
     settings = {str(name): str(value) for name, value in shown}
     assignments = "SET SESSION " + ", ".join(f"{name} = '{settings[name]}'" for name in settings)
 
     def first_accepted(clause: str, values: tuple[str, ...]) -> str | None:
         for value in values:
-            mode = examiner.wanted_mode(statement.with_clause(clause, value), table, assignments)
+            mode = examiner.wanted_mode(ddl.with_clause(clause, value), table, assignments)
             # For a change of engine or of partitioning, MariaDB takes these two and then copies.
             if mode is not None and not (value in _NO_REBUILD and mode == _LOCK_FOR_A_COPY):
                 return value
         return None
 
-    algorithm = first_accepted("ALGORITHM", _candidates(phrase, settings))
-    level = _own(phrase, "LOCK")
+    algorithm = first_accepted("ALGORITHM", _candidates(statement, settings))
+    level = _own(statement, "LOCK")
     if algorithm != "INSTANT":
         level = algorithm and first_accepted("LOCK", (level,) if level else _LEVELS)
     if not algorithm or not (level or algorithm == "INSTANT"):
@@ -66,20 +66,20 @@ def declare(
     levels = {table: level} if level in ("SHARED", "EXCLUSIVE") else {}
     if algorithm == "COPY" and settings["foreign_key_checks"] == "ON":
         # A parent may not change while the copied rows are checked against it.
-        levels = dict.fromkeys(_new_parents(phrase, tables), "SHARED") | levels
+        levels = dict.fromkeys(_new_parents(statement, tables), "SHARED") | levels
     locks = [Held(each.name, f"LOCK={level}") for each, level in levels.items()]
     alike = [
         f"{each.sql} {'READ' if level == 'SHARED' else 'WRITE'}" for each, level in levels.items()
     ]
     stand_in = f"LOCK TABLES {', '.join(alike)}" if alike else None
     # The server insists on a lock only for work on the rows.
-    reads = [table.name] if table in levels and not _own(phrase, "LOCK") else []
+    reads = [table.name] if table in levels and not _own(statement, "LOCK") else []
     return Declaration(table.name, algorithm, level or "NONE", locks, stand_in, reads)
 
 
-def own_wait(phrase: Statement) -> Sequence[Word]:
+def own_wait(statement: Statement) -> Sequence[Word]:
     """MariaDB's `NOWAIT` or `WAIT n`."""
-    found = phrase.find(_OWN_WAIT) if phrase.engine is EngineName.MARIADB else []
+    found = statement.find(_OWN_WAIT) if statement.engine is EngineName.MARIADB else []
     return found[-1:] if found and found[-1].text == "NOWAIT" else found[-2:]
 
 
@@ -87,49 +87,49 @@ def own_wait(phrase: Statement) -> Sequence[Word]:
 class _Ddl:
     """ALTER TABLE or CREATE INDEX, with no limit on its wait."""
 
-    phrase: Statement
+    statement: Statement
 
     def with_clause(self, clause: str, value: str) -> str:
-        phrase, sql = self.phrase, self.phrase.sql
-        if own := phrase.find(_CLAUSES[clause]):
+        statement, sql = self.statement, self.statement.sql
+        if own := statement.find(_CLAUSES[clause]):
             return sql[: own[-1].start] + value + sql[own[-1].end :]
-        if not (head := phrase.find(_ALTER)):
+        if not (head := statement.find(_ALTER)):
             return f"{sql}\n{clause}={value}"
         # First, because nothing may follow a command on partitions.
-        comma = "" if phrase.has(f"{_ALTER} (PARTITION BY|REMOVE PARTITIONING)") else ","
+        comma = "" if statement.has(f"{_ALTER} (PARTITION BY|REMOVE PARTITIONING)") else ","
         return f"{sql[: head[-1].end]} {clause}={value}{comma}{sql[head[-1].end :]}"
 
 
-def _target(phrase: Statement, tables: Collection[Table]) -> tuple[Table, _Ddl] | None:
-    head = phrase.find("|".join((_ALTER, _CREATE_INDEX, _DROP_INDEX, _OPTIMIZE)))
+def _target(statement: Statement, tables: Collection[Table]) -> tuple[Table, _Ddl] | None:
+    head = statement.find("|".join((_ALTER, _CREATE_INDEX, _DROP_INDEX, _OPTIMIZE)))
     table = _named(head[-1].unquoted, tables) if head else None
     if table is None:
         return None
-    sql = phrase.sql
-    if phrase.verb == "OPTIMIZE":
+    sql = statement.sql
+    if statement.verb == "OPTIMIZE":
         sql = f"ALTER TABLE {table.sql} FORCE"
-    elif phrase.verb == "DROP":  # MariaDB's DROP INDEX takes neither clause.
-        index = phrase.find(r"\S+ ON")[0]
+    elif statement.verb == "DROP":  # MariaDB's DROP INDEX takes neither clause.
+        index = statement.find(r"\S+ ON")[0]
         sql = f"ALTER TABLE {table.sql} DROP INDEX {index.spelling}"
-    elif wait := own_wait(phrase):
+    elif wait := own_wait(statement):
         sql = sql[: wait[0].start] + sql[wait[-1].end :]
-    if phrase.prefix:
+    if statement.prefix:
         sql = _OWN_SETTING.sub(r"\g<1>86400", sql)
-    return table, _Ddl(Statement(sql, phrase.engine))
+    return table, _Ddl(Statement(sql, statement.engine))
 
 
-def _own(phrase: Statement, clause: str) -> str | None:
-    found = phrase.find(_CLAUSES[clause])
+def _own(statement: Statement, clause: str) -> str | None:
+    found = statement.find(_CLAUSES[clause])
     return found[-1].text if found and found[-1].text != "DEFAULT" else None
 
 
-def _candidates(phrase: Statement, settings: dict[str, str]) -> tuple[str, ...]:
+def _candidates(statement: Statement, settings: dict[str, str]) -> tuple[str, ...]:
     copies = settings.get("old_alter_table") == "ON" or settings.get("alter_algorithm") == "COPY"
-    own = _own(phrase, "ALGORITHM") or ("COPY" if copies else None)
+    own = _own(statement, "ALGORITHM") or ("COPY" if copies else None)
     # To MariaDB, any algorithm but COPY means that one or a better one.
-    if own == "COPY" or (own and phrase.engine is EngineName.MYSQL):
+    if own == "COPY" or (own and statement.engine is EngineName.MYSQL):
         return (own,)
-    return _ALGORITHMS[phrase.engine]
+    return _ALGORITHMS[statement.engine]
 
 
 def _named(name: str, tables: Collection[Table]) -> Table | None:
@@ -137,15 +137,15 @@ def _named(name: str, tables: Collection[Table]) -> Table | None:
     return next((table for table in alike if table.name == name), alike[0] if alike else None)
 
 
-def _new_parents(phrase: Statement, tables: Collection[Table]) -> Iterator[Table]:
-    for word, following in zip(phrase.words, phrase.words[1:], strict=False):
+def _new_parents(statement: Statement, tables: Collection[Table]) -> Iterator[Table]:
+    for word, following in zip(statement.words, statement.words[1:], strict=False):
         if word.text == "REFERENCES" and (parent := _named(following.unquoted, tables)):
             yield parent
 
 
-def _copy_of_a_query(phrase: Statement, tables: Collection[Table]) -> Declaration:
+def _copy_of_a_query(statement: Statement, tables: Collection[Table]) -> Declaration:
     """Into a temporary table the same copy takes the same row locks, and does not commit."""
-    keyword = phrase.find("TABLE")[0]
-    temporary = f"{phrase.sql[: keyword.start]}TEMPORARY {phrase.sql[keyword.start :]}"
-    sources = [table.name for table in tables if table.name.lower() in phrase.names]
+    keyword = statement.find("TABLE")[0]
+    temporary = f"{statement.sql[: keyword.start]}TEMPORARY {statement.sql[keyword.start :]}"
+    sources = [table.name for table in tables if table.name.lower() in statement.names]
     return Declaration(stand_in=f"BEGIN; {temporary}", reads=sources)

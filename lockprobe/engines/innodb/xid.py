@@ -27,7 +27,7 @@ class Xid:
 
 def read_xa(sql: str) -> tuple[str, Xid] | None:
     """None for other SQL, and for XA RECOVER, which names no transaction."""
-    tokens = scan(sql, EngineName.MYSQL)[0] if _MAY_BE_XA.search(sql) else ()
+    tokens = scan(sql, EngineName.MYSQL.traits.syntax)[0] if _MAY_BE_XA.search(sql) else ()
     if len(tokens) < 3 or tokens[0].text != "XA":
         return None
     parts = [word.spelling for word in tokens[2:] if word.text not in _OPTIONS]

@@ -56,7 +56,7 @@ class PostgresInspector:
     def use(self, ask: Ask, tables: Collection[Table], wanted: Collection[Held]) -> None:
         rows_of(ask, query_file("postgres/use_tables"))
 
-    def timeout(self, ask: Ask, phrase: Statement) -> Budget | None:
+    def timeout(self, ask: Ask, statement: Statement) -> Budget | None:
         # The session starts with both at 0, so any other value is the migration's.
         if not (limits := _timeouts(ask)):
             return None
@@ -77,7 +77,7 @@ class PostgresInspector:
                 f" WHERE name = '{setting}' AND setting = '{_FOREVER}'"
             )
 
-    def footprint(self, ask: Ask, phrase: Statement) -> StorageSnapshot:
+    def footprint(self, ask: Ask, statement: Statement) -> StorageSnapshot:
         rows: Sequence[Any] = rows_of(ask, query_file("postgres/footprint"))
         return StorageSnapshot(
             {
@@ -102,11 +102,11 @@ class PostgresInspector:
             or (whole and _strength(held) > _strength(whole))
         ]
 
-    def keeps_tables_locked(self, phrase: Statement) -> bool:
+    def keeps_tables_locked(self, statement: Statement) -> bool:
         return False
 
     def declare(
-        self, ask: Ask, phrase: Statement, tables: Collection[Table], examiner: Examiner
+        self, ask: Ask, statement: Statement, tables: Collection[Table], examiner: Examiner
     ) -> None:
         return None
 

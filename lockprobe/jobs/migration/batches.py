@@ -16,13 +16,13 @@ from lockprobe.sql.statement import Statement
 LARGEST_BATCH = 10_000
 
 
-def is_batch(phrase: Statement, tables: Collection[Table], *, trust_limit: bool = True) -> bool:
+def is_batch(statement: Statement, tables: Collection[Table], *, trust_limit: bool = True) -> bool:
     """Whether it writes a bounded number of rows, however large its tables are."""
-    if phrase.is_plain_insert:
+    if statement.is_plain_insert:
         return True
-    dialect = phrase.engine.traits.syntax.dialect
+    dialect = statement.engine.traits.syntax.dialect
     try:
-        tree = sqlglot.parse_one(phrase.sql, dialect) if _is_plain(phrase) else None
+        tree = sqlglot.parse_one(statement.sql, dialect) if _is_plain(statement) else None
     except (sqlglot.errors.SqlglotError, RecursionError):
         return False
     if isinstance(tree, exp.Insert):
@@ -36,9 +36,9 @@ def is_batch(phrase: Statement, tables: Collection[Table], *, trust_limit: bool 
     return min([limit, *_key_bounds(tree, tables)]) <= LARGEST_BATCH
 
 
-def _is_plain(phrase: Statement) -> bool:
+def _is_plain(statement: Statement) -> bool:
     """sqlglot logs a warning for what it can only take as a command."""
-    return phrase.is_dml and phrase.verb != "REPLACE" and not phrase.prefix
+    return statement.is_dml and statement.verb != "REPLACE" and not statement.prefix
 
 
 def _limit(query: exp.Expr | None) -> float:

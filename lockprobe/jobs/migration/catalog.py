@@ -36,8 +36,8 @@ class Catalog:
     def has_live_identity(self, identity: int | str) -> bool:
         return any(table.identity == identity for table in self.live)
 
-    def named_in(self, phrase: Statement) -> list[str]:
-        return [table.name for table in self.live if table.bare_name.lower() in phrase.names]
+    def named_in(self, statement: Statement) -> list[str]:
+        return [table.name for table in self.live if table.bare_name.lower() in statement.names]
 
     def only_live(self, names: Iterable[str | None]) -> list[Table]:
         wanted = set(names)

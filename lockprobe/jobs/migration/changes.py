@@ -34,15 +34,15 @@ _NEW_OWNER = re.compile(r"\s*ALTER\s+(TABLE|VIEW|MATERIALIZED\s+VIEW)\s[^;]*?\sO
 
 @dataclass(frozen=True)
 class MigrationStatement:
-    statement: SetupStatement
-    phrase: Statement
+    source: SetupStatement
+    statement: Statement
     acceptance: Acceptance
     is_code: bool = False
     """It stands for a step that the migration tool runs in its own language."""
 
     @property
     def reaches_beyond(self) -> bool:
-        return self.phrase.starts(_BEYOND_THE_DATABASE)
+        return self.statement.starts(_BEYOND_THE_DATABASE)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def read_comments(
         if each.data is not None:
             lines[first : first + count] = [""] * count
     text = "\n".join(lines)
-    words = scan(text, engine)[0]
+    words = scan(text, engine.traits.syntax)[0]
     line, counted = 1, 0
     ends, starts = [0, *(word.end for word in words)], [*(word.start for word in words), len(text)]
     for gap_start, gap_end in zip(ends, starts, strict=True):

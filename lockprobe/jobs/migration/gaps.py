@@ -15,14 +15,14 @@ ADD_ROWS = "Put rows like the real ones in a file of INSERTs, and pass it as a s
 
 @dataclass(frozen=True)
 class Gaps:
-    phrase: Statement
+    statement: Statement
     seen: Observation
     work: Work
     contents: Contents
     prober: Prober
 
     def no_rows(self) -> Iterator[str]:
-        scanned = self.work.scanned if self.phrase.has("NOT NULL|SELECT") else ()
+        scanned = self.work.scanned if self.statement.has("NOT NULL|SELECT") else ()
         empty = [name for name in (*self.work.backfilled, *scanned) if name in self.contents.empty]
         for name in empty[:1]:
             why = self.contents.empty[name]
@@ -35,19 +35,19 @@ class Gaps:
             yield f"{miss} {ADD_ROWS}"
 
     def blind_spots(self) -> Iterator[str]:
-        seen, phrase, declared = self.seen, self.phrase, self.seen.declaration
+        seen, statement, declared = self.seen, self.statement, self.seen.declaration
         lasts = self.prober.inspector.lasts
         may_let_go = not declared and not all(lasts(each.wanted_mode) for each in seen.queue.waits)
         if seen.stand_in_error:
             yield f"The locks that it takes could not be tried: {seen.stand_in_error.message}"
         elif declared and declared.algorithm == "INSTANT" and self.work.rewritten:
             yield "The server accepted ALGORITHM=INSTANT for it, yet rebuilt the table."
-        elif may_let_go and (self.work.scanned or phrase.has("EXCHANGE PARTITION")):
+        elif may_let_go and (self.work.scanned or statement.has("EXCHANGE PARTITION")):
             yield (
                 "It works through a table, and the server could not be asked which lock it keeps "
                 "meanwhile. If it is built at run time, pass it as a plain statement."
             )
-        elif phrase.is_opaque and (self.work.is_unplaced or not seen.held_open):
+        elif statement.is_opaque and (self.work.is_unplaced or not seen.held_open):
             yield (
                 "It may commit as it goes, so its row locks could not be held open and tried. "
                 "Pass the statements of one round as plain SQL."

@@ -47,7 +47,7 @@ class Texts:
             [read_changes(path, engine) for path in inputs.migrations],
             read_workload(inputs.workloads, engine),
         )
-        if all(change.phrase.is_framing for change in texts.changes):
+        if all(change.statement.is_framing for change in texts.changes):
             raise InputError(f"{inputs.migrations[0]}: There is no statement to rehearse.")
         return texts
 
@@ -91,7 +91,7 @@ class _Rehearsal:
                 break
             cell = retried
             # What an INSERT of given rows locks does not depend on the rows beside them.
-            if failed.error and not self._changes[place].phrase.is_plain_insert:
+            if failed.error and not self._changes[place].statement.is_plain_insert:
                 clashes[place] = _clash(failed.error, suspects)
         results = [
             replace(each, problems=(*_unless_untested(each), clashes[at]))
@@ -124,9 +124,7 @@ class _Rehearsal:
                 walk.run(texts.files, self._inputs.wrapping)
             except ServerError as error:
                 self._handle.check_alive()
-                where = self._changes[
-                    min(len(walk.results), len(self._changes) - 1)
-                ].statement.where
+                where = self._changes[min(len(walk.results), len(self._changes) - 1)].source.where
                 cell = replace(cell, reason=f"{where}: {error}", failure_code=error.exit_code)
         results = self._complete(walk.results, catalog, contents)
         if all(each.ran or each.skipped for each in results) and not cell.reason:
@@ -141,12 +139,12 @@ class _Rehearsal:
         return replace(cell, statements=tuple(results), notes=tuple(notes))
 
     def _sought_nulls(self) -> set[str]:
-        phrases = [change.phrase for change in self._changes if change.phrase.locks_rows]
+        writes = (change.statement for change in self._changes if change.statement.locks_rows)
         return {
-            word.unquoted.lower()
-            for phrase in phrases
-            for at, word in enumerate(phrase.words)
-            if [each.text for each in phrase.words[at + 1 : at + 3]] == ["IS", "NULL"]
+            each.name(at).lower()
+            for each in writes
+            for at in range(len(each))
+            if each.has_at(at + 1, "IS NULL")
         }
 
     def _complete(
@@ -155,20 +153,20 @@ class _Rehearsal:
         """Explains the failure, if there was one, and lists what came after it."""
         results, self._suspects = list(reached), []
         if reached and (error := reached[-1].error):
-            phrase, reason = self._changes[len(reached) - 1].phrase, None
-            generated = [name for name in catalog.named_in(phrase) if name in contents.generated]
+            statement, reason = self._changes[len(reached) - 1].statement, None
+            generated = [name for name in catalog.named_in(statement) if name in contents.generated]
             if self._inspector.refuses_transaction(error):
                 reason = "Give it a file of its own, which the tool runs outside a transaction."
             elif not self._inspector.blames_rows(error):
                 pass
-            elif phrase.has("ADD .*NOT NULL") and "null values" in error.message:
+            elif statement.has("ADD .*NOT NULL") and "null values" in error.message:
                 reason = "It fails on any table that has rows. Give the column a DEFAULT."
-            elif generated or (contents.generated and not catalog.named_in(phrase)):
+            elif generated or (contents.generated and not catalog.named_in(statement)):
                 self._suspects = generated or sorted(contents.generated)
                 reason = f"The generated rows may be the cause. {ADD_ROWS}"
             results[-1] = replace(reached[-1], reason=reason)
         for change in self._changes[len(reached) :]:
-            results.append(StatementResult(change.statement.sql, change.statement.where, ran=False))
+            results.append(StatementResult(change.source.sql, change.source.where, ran=False))
         return results
 
     def _with_unusable_workload(

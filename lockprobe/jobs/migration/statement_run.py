@@ -52,20 +52,20 @@ class StatementRun:
         self._inspector = prober.inspector
         self._ask = self._sessions.asker(MIGRATION)
         self._session = self._sessions.open(MIGRATION)
-        self._phrase = change.phrase
+        self._statement = change.statement
         self._locked = locked
         self._has_table_locks = has_table_locks
         # Only `execute` counts rows, and only `load` takes COPY data or a routine's body whole.
         self._work = (
-            partial(self._session.execute, change.statement.sql)
-            if change.phrase.is_dml
-            else partial(self._session.load, change.statement)
+            partial(self._session.execute, change.source.sql)
+            if change.statement.is_dml
+            else partial(self._session.load, change.source)
         )
 
     def run(self) -> Observation:
-        commits = self._phrase.commits_first
+        commits = self._statement.commits_first
         # Held open, LOCK TABLE would not give the error that it does outside a transaction.
-        wrap = not (commits or self._session.in_transaction or self._phrase.verb == "LOCK")
+        wrap = not (commits or self._session.in_transaction or self._statement.verb == "LOCK")
         seen = self._observe(wrap=wrap)
         if wrap and seen.reply.error and self._inspector.refuses_transaction(seen.reply.error):
             self._ask("ROLLBACK")
@@ -76,38 +76,44 @@ class StatementRun:
         return seen
 
     def _observe(self, *, wrap: bool) -> Observation:
-        inspector, ask, phrase = self._inspector, self._ask, self._phrase
-        seen = Observation(timeout=inspector.timeout(ask, phrase))
+        inspector, ask, statement = self._inspector, self._ask, self._statement
+        seen = Observation(timeout=inspector.timeout(ask, statement))
         if not self._has_table_locks:
             self._try_declared_locks(seen)
         if wrap:
             ask(inspector.hold_open)
-        seen.held_open = self._session.in_transaction and not phrase.commits_first
-        seen.before = inspector.footprint(ask, phrase)
+        seen.held_open = self._session.in_transaction and not statement.commits_first
+        seen.before = inspector.footprint(ask, statement)
         with inspector.patient(ask, in_transaction=seen.held_open):
             self._execute(seen)
         if seen.reply.error:
             return seen
-        seen.after = inspector.footprint(ask, phrase)
+        seen.after = inspector.footprint(ask, statement)
         listed = inspector.locks(self._sessions.asker(ONLOOKER), self._session.backend.id)
         seen.locks += listed or seen.queue.locks
-        named = self._prober.catalog.named_in(phrase)
-        if listed is None and phrase.is_dml and (phrase.locks_rows or phrase.verb != "SELECT"):
+        named = self._prober.catalog.named_in(statement)
+        if (
+            listed is None
+            and statement.is_dml
+            and (statement.locks_rows or statement.verb != "SELECT")
+        ):
             seen.locks += (Held(name, "row locks") for name in named)
-        if seen.held_open or self._has_table_locks or inspector.keeps_tables_locked(phrase):
+        if seen.held_open or self._has_table_locks or inspector.keeps_tables_locked(statement):
             tables = [*self._locked, *(held.table for held in seen.locks)]
             # Triggers, cascades and routines may have locked rows anywhere.
-            if listed is None and (named or phrase.is_opaque or phrase.verb == "SELECT"):
+            if listed is None and (named or statement.is_opaque or statement.verb == "SELECT"):
                 tables += (table.name for table in self._prober.catalog.live)
             seen.blocking |= self._prober.attempt(self._prober.choose(tables))
         return seen
 
     def _execute(self, seen: Observation) -> None:
-        phrase = self._phrase
-        may_give_up = phrase.is_opaque and bool(_OWN_LIMIT.search(phrase.sql))
+        statement = self._statement
+        may_give_up = statement.is_opaque and bool(_OWN_LIMIT.search(statement.sql))
         if may_give_up:
             seen.timeout = None  # It may as well turn the session's off.
-        if seen.held_open and (phrase.is_opaque or phrase.verb == "SELECT" or phrase.has("NOWAIT")):
+        if seen.held_open and (
+            statement.is_opaque or statement.verb == "SELECT" or statement.has("NOWAIT")
+        ):
             self._ask("SAVEPOINT lockprobe")
         seen.reply, seen.queue = run_behind_a_transaction(
             self._prober, self._work, self._locked, may_give_up=may_give_up
@@ -124,7 +130,7 @@ class StatementRun:
     def _try_declared_locks(self, seen: Observation) -> None:
         prober, sessions = self._prober, self._sessions
         declared = seen.declaration = self._inspector.declare(
-            self._ask, self._phrase, prober.catalog.live, WaitingExaminer(prober)
+            self._ask, self._statement, prober.catalog.live, WaitingExaminer(prober)
         )
         if declared is None:
             return

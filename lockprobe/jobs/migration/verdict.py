@@ -42,8 +42,8 @@ class Judge:
         hazards = [*self._work_hazard(), *self._queue_hazard()]
         gaps = [MigrationProblem(Concern.UNTESTED, gap) for gap in self._gaps()]
         return StatementResult(
-            self.change.statement.sql,
-            self.change.statement.where,
+            self.change.source.sql,
+            self.change.source.where,
             locks=tuple(self.locks),
             blocks=self._stops(self._blocking),
             blocks_evidence=Evidence.DECLARED if declared else Evidence.OBSERVED,
@@ -95,7 +95,7 @@ class Judge:
         )
         message = f"It {doing}, which takes longer the more rows there are, and the workload waits."
         waited_on = {stop.lock.table for stop in stops}
-        here = self.change.statement.where
+        here = self.change.source.where
         inherited = [
             lock
             for lock in self.locks
@@ -104,7 +104,7 @@ class Judge:
         if inherited:
             message += f" {inherited[0].table} is still locked by {inherited[0].taken_by}."
         yield MigrationProblem(
-            concern, message, for_work(self.change.phrase, inherits=bool(inherited))
+            concern, message, for_work(self.change.statement, inherits=bool(inherited))
         )
 
     def _queue_hazard(self) -> Iterator[MigrationProblem]:
@@ -122,13 +122,13 @@ class Judge:
             Concern.QUEUE,
             f"If a transaction is open on {listing(tables, 'or')}, it waits, and the workload "
             f"queues behind it. {bound}",
-            for_queue(self.change.phrase),
+            for_queue(self.change.statement),
         )
 
     def _gaps(self) -> Iterator[str]:
         """A hazard that was seen needs no more testing."""
         seen, work, blocking = self.seen, self.work, self._blocking
-        gaps = Gaps(self.change.phrase, seen, work, self.contents, self.prober)
+        gaps = Gaps(self.change.statement, seen, work, self.contents, self.prober)
         if no_rows := list(gaps.no_rows()):
             yield from no_rows
         elif not (blocking.stopped and work.scanned):

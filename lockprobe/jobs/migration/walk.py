@@ -69,8 +69,8 @@ class Walk:
             self._release(f"the end of {group[-1].name}")
 
     def _take(self, change: MigrationStatement) -> None:
-        phrase, where = change.phrase, change.statement.where
-        result = StatementResult(change.statement.sql, where)
+        statement, where = change.statement, change.source.where
+        result = StatementResult(change.source.sql, where)
         if change.is_code:
             gap = "The migration runs code here that has no SQL. Write out the SQL that it sends."
             self.results.append(
@@ -82,37 +82,37 @@ class Walk:
             self.results.append(replace(result, ran=False, skipped=True, reason=reason))
             return
         session = self._sessions.open(MIGRATION)
-        begins = phrase.begins and phrase.engine.traits.ddl_commits
-        if begins or phrase.commits_first:
+        begins = statement.begins and statement.engine.traits.ddl_commits
+        if begins or statement.commits_first:
             rows_of(self._ask, "COMMIT")
             self._has_table_locks &= not begins
             self._release(f"the implicit commit at {where}")
-        if phrase.is_framing:
-            self._sessions.send(MIGRATION, partial(session.load, change.statement))
+        if statement.is_framing:
+            self._sessions.send(MIGRATION, partial(session.load, change.source))
             self.results.append(replace(result, error=self._sessions.finish(MIGRATION).error))
-            self._has_table_locks &= phrase.verb != "UNLOCK"
+            self._has_table_locks &= statement.verb != "UNLOCK"
         else:
             self.results.append(self._try(change))
             self._uncommitted.append((len(self.results) - 1, change))
-            self._has_table_locks |= self._inspector.keeps_tables_locked(phrase)
+            self._has_table_locks |= self._inspector.keeps_tables_locked(statement)
         if self.results[-1].error:
             self._sessions.engine.ping()
-        elif phrase.is_framing and (phrase.ends or not session.in_transaction):
-            self._release(f"{phrase.verb} at {where}")
-        elif not session.in_transaction or phrase.commits_first:
+        elif statement.is_framing and (statement.ends or not session.in_transaction):
+            self._release(f"{statement.verb} at {where}")
+        elif not session.in_transaction or statement.commits_first:
             self._release(_ITS_END)
 
     def _try(self, change: MigrationStatement) -> StatementResult:
-        catalog, phrase = self._prober.catalog, change.phrase
+        catalog, statement = self._prober.catalog, change.statement
         locked = [lock.table for lock in self._locks.values()]
         seen = StatementRun(
             self._prober, change, locked, has_table_locks=self._has_table_locks
         ).run()
         if seen.reply.error:
-            return StatementResult(phrase.sql, change.statement.where, error=seen.reply.error)
-        work = measure(phrase, seen, catalog, self._copies)
-        if work.scanned and phrase.has("SELECT"):
-            self._copies |= phrase.names
+            return StatementResult(statement.sql, change.source.where, error=seen.reply.error)
+        work = measure(statement, seen, catalog, self._copies)
+        if work.scanned and statement.has("SELECT"):
+            self._copies |= statement.names
         locks = self._note_locks(change, seen)
         return Judge(change, seen, work, locks, self._contents, self._prober).result()
 
@@ -121,10 +121,10 @@ class Walk:
         taken = [(held.table, held.mode, held.index) for held in seen.locks]
         for table, mode, index in taken:
             if not self._prober.catalog.is_idle(table):
-                lock = TableLock(table, mode, change.statement.where, index)
+                lock = TableLock(table, mode, change.source.where, index)
                 self._locks.setdefault((table, mode, index), lock)
         # Where the server lists all that is held, only the strongest is worth showing.
-        everything = not change.phrase.engine.traits.lists_table_locks
+        everything = not change.statement.engine.traits.lists_table_locks
         return [lock for key, lock in self._locks.items() if everything or key in taken]
 
     def _release(self, until: str) -> None:
@@ -134,7 +134,7 @@ class Walk:
         for place, _ in self._uncommitted:
             if self.results[place].locks:
                 self.results[place] = replace(self.results[place], held_until=until)
-        if not all(change.phrase.is_dml for _, change in self._uncommitted):
+        if not all(change.statement.is_dml for _, change in self._uncommitted):
             self._prober.catalog.update(self._inspector.tables(self._sessions.asker(ONLOOKER)))
             self._check_workload()
         self._locks.clear()
@@ -162,5 +162,5 @@ class Walk:
         """Of the statements just committed, the last to name most of what the error names."""
         quoted = set(re.findall(r"""(?<=["'`.])\w+(?=["'`])""", error.message.lower()))
         return max(
-            self._uncommitted, key=lambda each: (len(each[1].phrase.names & quoted), each[0])
+            self._uncommitted, key=lambda each: (len(each[1].statement.names & quoted), each[0])
         )[0]

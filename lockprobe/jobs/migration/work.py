@@ -27,15 +27,15 @@ class Work:
 
 
 def measure(
-    phrase: Statement, seen: Observation, catalog: Catalog, copies: Collection[str]
+    statement: Statement, seen: Observation, catalog: Catalog, copies: Collection[str]
 ) -> Work:
     """`copies` are the names in statements that copied rows: a new table may be as large."""
     walked = seen.after.rows_walked - seen.before.rows_walked
     # LIMIT bounds the rows that match, not those that InnoDB reads and locks to find them.
     searched = walked > 2 * (seen.reply.affected or 0) + _SLACK
-    if phrase.is_dml and is_batch(phrase, catalog.tables, trust_limit=not searched):
+    if statement.is_dml and is_batch(statement, catalog.tables, trust_limit=not searched):
         return Work()
-    if phrase.has("^TRUNCATE|TRUNCATE PARTITION"):  # Its new files and indexes are empty.
+    if statement.has("^TRUNCATE|TRUNCATE PARTITION"):  # Its new files and indexes are empty.
         return Work()
     large = {
         key: old
@@ -45,10 +45,10 @@ def measure(
         or old.table.rpartition(".")[2].lower() in copies
     }
     rewritten, scanned = _compare(large, seen)
-    named, evidence = catalog.named_in(phrase), Evidence.OBSERVED
+    named, evidence = catalog.named_in(statement), Evidence.OBSERVED
     # The server walks through its own dictionary in the course of DDL.
-    has_walked = walked > 0 and not (phrase.verb == "EXECUTE" and seen.queue.waits)
-    if has_walked or phrase.verb == "VACUUM":
+    has_walked = walked > 0 and not (statement.verb == "EXECUTE" and seen.queue.waits)
+    if has_walked or statement.verb == "VACUUM":
         scanned += named or (each.table for each in seen.blocking.stopped.values() if each.table)
     if declared := seen.declaration:
         if declared.algorithm == "COPY" and declared.table and not rewritten:
@@ -59,8 +59,8 @@ def measure(
             scanned, evidence = list(declared.reads), Evidence.DECLARED
         elif declared.table and is_unseen and declared.algorithm != "INSTANT":
             scanned, evidence = [declared.table], Evidence.DECLARED
-    backfilled = named if phrase.locks_rows else []
-    if phrase.is_opaque or phrase.verb == "SELECT":
+    backfilled = named if statement.locks_rows else []
+    if statement.is_opaque or statement.verb == "SELECT":
         written = {each.table for each in seen.locks if each.mode == "RowExclusiveLock"}
         backfilled += (name for name in scanned if name in written)
     everything = _once(rewritten + scanned)

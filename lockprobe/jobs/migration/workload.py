@@ -67,24 +67,22 @@ def _probes(path: Path, engine: EngineName) -> Iterator[Probe]:
         if id(statement) in names or not is_named:
             groups.append((names.get(id(statement), str(statement.where)), []))
         groups[-1][1].append(statement)
-    for name, statements in groups:
-        if phrases := [each for statement in statements if (each := _phrase(statement, engine))]:
+    for name, sources in groups:
+        if sent := [each for source in sources if not (each := _checked(source, engine)).is_bare]:
             yield Probe(
                 name,
-                tuple(each.sql for each in phrases),
-                statements[0].where,
-                frozenset().union(*(each.names for each in phrases if each.locks_rows)),
-                frozenset().union(*(each.names for each in phrases)),
+                tuple(each.sql for each in sent),
+                sources[0].where,
+                frozenset().union(*(each.names for each in sent if each.locks_rows)),
+                frozenset().union(*(each.names for each in sent)),
             )
 
 
-def _phrase(statement: SetupStatement, engine: EngineName) -> Statement | None:
-    phrase = Statement(statement.sql, engine)
-    if phrase.is_bare:
-        return None
-    if not (phrase.is_dml or phrase.starts(_ALSO_ALLOWED)):
+def _checked(source: SetupStatement, engine: EngineName) -> Statement:
+    statement = Statement(source.sql, engine)
+    if not (statement.is_bare or statement.is_dml or statement.starts(_ALSO_ALLOWED)):
         raise InputError(
-            f"{statement.where}: A workload holds reads and writes, which can be rolled back, and "
-            f"this is {phrase.verb or 'neither'}. Remove it, or move it to the schema."
+            f"{source.where}: A workload holds reads and writes, which can be rolled back, and "
+            f"this is {statement.verb or 'neither'}. Remove it, or move it to the schema."
         )
-    return phrase
+    return statement

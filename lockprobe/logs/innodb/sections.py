@@ -176,7 +176,7 @@ def _is_boundary(text: str) -> bool:
 
 
 def _is_open(sql: str) -> bool:
-    return not scan(sql[:4000], EngineName.MYSQL)[1]
+    return not scan(sql[:4000], EngineName.MYSQL.traits.syntax)[1]
 
 
 def _is_cycle(entries: list[list[str]]) -> bool:

@@ -12,7 +12,7 @@ from lockprobe.report.html.index import draw_indexes
 from lockprobe.report.html.page import Folded, Part, Section, Stack, render_page
 from lockprobe.report.html.spans import Span, cycles, moments, spans
 from lockprobe.report.html.timeline import draw_timeline
-from lockprobe.report.places import Places
+from lockprobe.report.places import Places, grouped
 from lockprobe.report.remedies import remedy_report
 from lockprobe.report.run import findings, servers, title
 from lockprobe.sql.shorten import shorten
@@ -30,9 +30,8 @@ def _scenario(result: ScenarioResult, verbose: bool) -> Iterator[Part]:
     places = Places(result)
     yield Heading(title(result))
     yield from findings(result, places)
-    outcomes: dict[Hashable, list[Cell]] = {}
-    for ending in (ending for cell in result.cells for ending in cell.endings if ending.steps):
-        outcomes.setdefault(_shape(ending), []).append(ending)
+    endings = (ending for cell in result.cells for ending in cell.endings if ending.steps)
+    outcomes = dict(grouped((_shape(ending), ending) for ending in endings))
     for cells in sorted(outcomes.values(), key=lambda alike: _is_quiet(alike[0])):
         pictures = list(_pictures(cells, places))
         if _is_quiet(cells[0]) and len(outcomes) > 1:

@@ -77,7 +77,7 @@ class Replays:
         return self.play(order, Detail.KEYS).get(step) or never_sent
 
     def _without_nowait(self, sql: str) -> str:
-        for word in reversed(scan(sql, self.engine.server.engine)[0]):
+        for word in reversed(scan(sql, self.engine.server.engine.traits.syntax)[0]):
             if word.text == "NOWAIT":
                 sql = sql[: word.start] + sql[word.end :]
         return sql

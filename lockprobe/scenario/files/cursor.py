@@ -1,7 +1,7 @@
 """Walks through an SQL file as its engine's client does: one statement or command at a time.
 
 A file cannot be tokenized whole. COPY data and a client's commands are not SQL, and DELIMITER
-changes what ends a statement. So the tokenizer gets a window, which grows until it holds an end.
+changes what ends a statement. So each statement is read from where the last one ended.
 """
 
 import re
@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
-from lockprobe.sql.lexer import VERSIONED, Word, scan
+from lockprobe.sql.lexer import UNCLOSED, VERSION_MARK, Word, scan, tokens
 from lockprobe.sql.nesting import Nesting
 from lockprobe.sql.words import WordRun
 
-_FIRST_WINDOW = 1_000
 _END_OF_DATA = re.compile(r"^\\\.\r?$", re.M)
 
 
@@ -56,18 +55,19 @@ class Cursor:
         self.delimiter = ";"
         self._text = text
         self._file = file
-        self._client, self._engine = client, client.engine
+        self._client = client
+        self._syntax = client.engine.traits.syntax
         self._position = 0
         self._line = 1
 
     def __iter__(self) -> Iterator[Chunk]:
         while self._position < len(self._text):
-            if (chunk := self._next()) is not None:
+            if (chunk := self._next()).sql:
                 yield chunk
 
     def take_copy_data(self, copy: Chunk) -> str:
         start = self._end_of_line(self._position)
-        if scan(self._text[self._position : start], self._engine)[0]:
+        if scan(self._text[self._position : start], self._syntax)[0]:
             raise InputError(f"{copy.where}: The rows of this COPY must start on the next line.")
         if not (end := _END_OF_DATA.search(self._text, start)):
             raise InputError(
@@ -76,62 +76,34 @@ class Cursor:
         self._move(end.end())
         return self._text[start : end.start()]
 
-    def _next(self) -> Chunk | None:
+    def _next(self) -> Chunk:
         plain = self._client.plain_insert
         if self.delimiter == ";" and (insert := plain.match(self._text, self._position)):
             return self._take(*insert.span("sql"), resume=insert.end())
-        nearest = self._text.find(self.delimiter, self._position, self._position + _FIRST_WINDOW)
-        size = _FIRST_WINDOW if nearest < 0 else nearest + len(self.delimiter) - self._position
-        while (chunk := self._first_in_window(self._position + size)) is None:
-            size *= 3
-        return chunk if chunk.words or chunk.is_command else None
-
-    def _first_in_window(self, limit: int) -> Chunk | None:
-        tokens, readable = self._scan(limit)
         words: list[Word] = []
-        nesting = Nesting(self._engine)
-        start = closer = None
-        for token in tokens:
-            start = token.start if start is None else start
-            if self._text.startswith("*/", token.start):
-                closer = token.end
-            if token.start == closer or self._text.startswith(("/*", "*/"), token.start):
+        nesting = Nesting(self._client.engine)
+        start = end_of_file = len(self._text)
+        for token in tokens(self._text, self._syntax, self._position):
+            start = min(start, token.start)
+            if token.text == UNCLOSED:
+                self._move(token.start)
+                problem = "A quote or a comment from here on is malformed or never closed."
+                raise InputError(f"{self._where}: {problem}")
+            if token.text == VERSION_MARK:
                 continue
             if (end := self._delimiter_in(token)) is not None and nesting.depth <= 0:
-                if end > token.start:  # `END$$` is one word to the tokenizer.
-                    words.append(
-                        Word(
-                            token.text[: end - token.start],
-                            token.start,
-                            self._text[token.start : end],
-                        )
-                    )
-                return self._take(start, end, end + len(self.delimiter), words)
-            if token.end >= limit:
-                break  # The window may have cut it in two.
+                if rest := self._text[token.start : end]:  # `END$$` is one word to the lexer.
+                    words.append(Word(rest.upper(), token.start, rest))
+                return self._take(start if words else end, end, end + len(self.delimiter), words)
             if self._is_command(token, is_first=not words):
                 return self._take_command(token, is_first=not words)
             words.append(token)
             if self.delimiter == ";":
                 nesting.add(token.text)
-            if self._client.ends_use and len(words) == 2 and self._is_use(start, words[0]):
+            is_use = len(words) == 2 and (words[0].text, words[0].start) == ("USE", start)
+            if is_use and self._client.ends_use:
                 return self._take(start, token.end, token.end, words)
-        if limit <= len(self._text):
-            return None
-        if not readable:
-            last = tokens[-1].end if tokens else self._position
-            self._move(len(self._text) - len(self._text[last:].lstrip()))
-            raise InputError(
-                f"{self._where}: A quote or a comment from here on is malformed or never closed."
-            )
-        end = len(self._text)
-        return self._take(end if start is None else start, end, end, words)
-
-    def _scan(self, limit: int) -> tuple[list[Word], bool]:
-        window = self._text[self._position : limit]
-        if self._engine.traits.syntax.versioned_comments:
-            window = VERSIONED.sub(lambda opening: "(".ljust(len(opening[0])), window)
-        return scan(window, self._engine, offset=self._position)
+        return self._take(start if words else end_of_file, end_of_file, end_of_file, words)
 
     def _delimiter_in(self, token: Word) -> int | None:
         reach = token.end + len(self.delimiter) - 1
@@ -142,10 +114,6 @@ class Cursor:
         if token.text == "\\":
             return bool(self._client.backslash_command.match(self._text, token.start))
         return is_first and token.text in self._client.word_commands
-
-    @staticmethod
-    def _is_use(start: int, first: Word) -> bool:
-        return first.text == "USE" and first.start == start
 
     def _take_command(self, token: Word, *, is_first: bool) -> Chunk:
         end = self._end_of_line(token.start)

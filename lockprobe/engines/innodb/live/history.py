@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from lockprobe.engines.innodb.connection import Connection, quoted
 from lockprobe.engines.innodb.instruments import missing_table
 from lockprobe.engines.protocol import Record
+from lockprobe.model.names import EngineName
+from lockprobe.sql.statement import Statement
 
 _CONSUMERS = (
     "global_instrumentation",
@@ -22,7 +24,6 @@ _STAYS_IN_TRANSACTION = re.compile(
     r"|savepoint|release_savepoint|rollback_to_savepoint|xa_end|xa_prepare|set_option|change_db"
     r"|error|ping|fetch|close stmt|reset stmt|long data|init db|bulk_execute)(_\w+)?"
 )
-_ENDS_IN_DISGUISE = re.compile(r"\s*(commit\b|set\b.*\bautocommit\b)", re.IGNORECASE | re.DOTALL)
 _DEADLOCK = 1213
 _LOCKING = "^(INSERT|REPLACE|UPDATE|DELETE) |FOR UPDATE|FOR SHARE|IN SHARE MODE"
 _MOST_DIGESTS = 8
@@ -134,7 +135,7 @@ def _run(events: Sequence[Record]) -> Recent:
             return Recent(_texts(events[at:]), is_whole=True)
         if (
             not (_STAYS_IN_TRANSACTION.fullmatch(name) or "/sp/" in event.event_name)
-            or _ENDS_IN_DISGUISE.match(event.sql_text or "")
+            or Statement(event.sql_text or "", EngineName.MYSQL).has("^COMMIT|^SET .*AUTOCOMMIT")
             or event.mysql_errno == _DEADLOCK
         ):
             return Recent(_texts(events[at + 1 :]), is_whole=True)
