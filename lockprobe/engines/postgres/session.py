@@ -48,6 +48,7 @@ _OPEN: dict[int, TransactionState] = {
     TransactionStatus.INERROR: TransactionState.FAILED,
 }
 _CAN_ANSWER = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
+_IS_DML = re.compile(rb"SELECT|INSERT|UPDATE|DELETE|MERGE")
 _SILENCES_NOTICES = re.compile("client_min_messages|deadlock_timeout|log_lock_waits|lc_messages")
 
 
@@ -83,7 +84,9 @@ class PostgresSession:
         self.backend.begin_statement()
         done = exchange(self._driver, sql)
         self.backend.end_statement()
-        self._level = self._shown_level()
+        # No read or write can change the level of the transaction that it is in.
+        if not (was_open and self.in_transaction and all(map(_IS_DML.match, done.tags))):
+            self._level = self._shown_level()
         self.alters_system |= b"ALTER SYSTEM" in done.tags
         if self.in_transaction:
             self.isolation = self._level
