@@ -367,3 +367,22 @@ steps:
 """)
     assert causes(steps[2]) == [("a", 1, "row")]
     assert steps[2].waits[0].lock.keys.record == ("77777",)
+
+
+@pytest.mark.on("postgres")
+def test_the_next_statement_waits_for_the_same_holder_in_another_mode(lab):
+    steps = lab.steps(
+        "sessions: {b: {lock_timeout: 300ms}}"
+        + ACCOUNTS
+        + """
+steps:
+  - a: BEGIN; LOCK accounts
+  - b: SELECT * FROM accounts
+  - wait: b
+  - b: DELETE FROM accounts
+"""
+    )
+    assert [steps[n].waits[0].lock.wanted_mode for n in (2, 3)] == [
+        "AccessShareLock",
+        "RowExclusiveLock",
+    ]

@@ -35,8 +35,8 @@ def taking_step(replays: Replays, wait: ObservedWait) -> BoundStep | None:
     pair = frozenset((wait.blocker, wait.waiter.session))
     # The fewer sessions, the cheaper a replay. But leaving out the blocker's steps may leave others
     # stuck, and the waiter behind them, so the last resort is the waiting step alone.
-    companies = [pair] * _bystanders_are_harmless(replays, wait, pair) + [everyone, {wait.blocker}]
-    for company in companies:
+    first = [pair] if _bystanders_are_harmless(replays, wait, pair) else []
+    for company in (*first, everyone, {wait.blocker}):
         with suppress(_InconclusiveError):
             return _Bisection(replays, wait, executions, company).run()
     return None

@@ -32,8 +32,10 @@ class WaitDetector:
         flying = {connections.sessions[name].backend.id for name in connections.flights}
         sought = {connections.sessions[name].backend.id for name in unseen} - self.glimpses.keys()
         glance = observer.glance(backends)
-        if glance.fingerprint != self._fingerprint:
-            self._fingerprint, self._since, self._edges = glance.fingerprint, monotonic(), None
+        # A session's next statement may wait just as its last did, but for another mode.
+        fingerprint = (glance.fingerprint, *connections.flights.values())
+        if fingerprint != self._fingerprint:
+            self._fingerprint, self._since, self._edges = fingerprint, monotonic(), None
         patience_is_out = monotonic() - self._since > PATIENCE
         # Any statement that still runs may free the others: a deadlock victim rolling back, say.
         all_wait = flying <= glance.waiting
