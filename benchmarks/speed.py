@@ -240,11 +240,16 @@ def chain(folder: Path) -> None:
     def check(databases: lockprobe.Databases, size: int) -> None:
         assert lockprobe.check(scenario(size), db=databases, isolation="read-committed")
 
+    for size in (50, 5):
+        (folder / f"chain{size}.yaml").write_text(json.dumps(scenario(size)))
     for name in ("postgres", "mariadb"):
+        options = ("--db", name, "--isolation", "read-committed")
+        jobs = [partial(cli, "check", folder / f"chain{size}.yaml", *options) for size in (50, 5)]
+        report(f"check a chain of 50, against 5, {name}", *medians(*jobs, rounds=3), "10")
         with lockprobe.Databases(name) as databases:
             check(databases, 5)
             jobs = [partial(check, databases, size) for size in (50, 5)]
-            report(f"check a chain of 50, against 5, {name}", *medians(*jobs, rounds=3), "10")
+            report("the same, on a server that is up", *medians(*jobs, rounds=3), "none")
 
 
 def causes(folder: Path) -> None:

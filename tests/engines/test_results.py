@@ -133,3 +133,19 @@ def test_results_that_differ_only_past_the_limit_differ(lab, monkeypatch):
     before, after = (lab.cell(text, level) for level in ("repeatable-read", "read-committed"))
     assert (before.steps[2].row_count, after.steps[2].row_count) == (1050, 1049)
     assert content(before.steps[2], lab.engine) == (1050,) != content(after.steps[2], lab.engine)
+
+
+def test_a_step_that_hides_its_writes_does_not_reach_the_next_run(lab):
+    instrument = "UPDATE performance_schema.setup_instruments SET ENABLED = '%s' WHERE NAME LIKE 'wait/io/table%%'"
+    cell = lab.cell(
+        f"""{ACCOUNTS}
+steps:
+  - a: SELECT count(*) FROM accounts
+    rows: [3]
+  - a:
+      postgres: SET track_counts = off; DELETE FROM accounts
+      innodb: {instrument % "NO"}; DELETE FROM accounts; {instrument % "YES"}
+""",
+        repeat=3,
+    )
+    assert (cell.count, cell.steps[1].outcome) == (3, "ok")

@@ -47,7 +47,7 @@ _READS_A_TABLE = re.compile(r"\bFROM\b", re.I)
 # A false alarm from either of these only costs a query.
 _CHANGES_ROWS = re.compile(r"(?<!ON )\b(?:DELETE|UPDATE|REPLACE|CALL)\b", re.I)
 _UPSERTS = re.compile(r"DUPLICATE\s+KEY", re.I)
-_REACHES_OUT = re.compile(r"\b(?:GLOBAL|PERSIST|DATABASE|SCHEMA|USER|ROLE)\b", re.I)
+_REACHES_OUT = re.compile(r"\b(?:GLOBAL|PERSIST|DATABASE|SCHEMA|USER|ROLE|SETUP_\w+)\b", re.I)
 
 
 class InnodbSession:

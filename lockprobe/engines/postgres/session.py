@@ -87,7 +87,8 @@ class PostgresSession:
         # No read or write can change the level of the transaction that it is in.
         if not (was_open and self.in_transaction and all(map(_IS_DML.match, done.tags))):
             self._level = self._shown_level()
-        self.alters_system |= b"ALTER SYSTEM" in done.tags
+        # Without `track_counts`, the next reset would not see what it wrote.
+        self.alters_system |= b"ALTER SYSTEM" in done.tags or "track_counts" in lowered
         if self.in_transaction:
             self.isolation = self._level
         elif b"PREPARE TRANSACTION" in done.tags:
