@@ -42,29 +42,28 @@ def changes_report(comparison: Comparison, *, verbose: bool = False) -> Iterator
     ]
     yield Heading(f"From {sides[0]} to {sides[1]}")
     moves = [
-        (_name(each, move, has_levels), each, move)
+        (_name(each, move, has_levels), move)
         for each in comparison.scenarios
         for move in each.moves
     ]
-    worst_first = sorted(moves, key=lambda named: _rank(named[2]))
+    worst_first = sorted(moves, key=lambda named: _rank(named[1]))
     columns = [ColumnHead("steps that change", (short,)) for _, short in _TITLES.values()]
     yield TableBlock(
-        ["scenario"], columns, [Row([name], _entries(move)) for name, _, move in worst_first]
+        ["scenario"], columns, [Row([name], _entries(move)) for name, move in worst_first]
     )
     for scenario in comparison.scenarios:
         yield from _not_compared(scenario)
     for kind, (title, _) in _TITLES.items():
         alike: dict[tuple[str, Explanation], list[str]] = {}
-        for name, _, move in moves:
+        for name, move in moves:
             for change in (each for each in move.changes if each.kind is kind):
                 where = str(move.after.steps[change.step - 1].where)
                 alike.setdefault((where, explain_change(move, change)), []).append(name)
         yield from [Heading(title)] if alike else []
         for (where, explanation), names in alike.items():
             yield Callout(f"{listing(names)} ({where})", explanation.headline, explanation.facts)
-    if not comparison.exit_code and all(
-        move.was_compared and not move.changes for *_, move in moves
-    ):
+    is_same = all(move.was_compared and not move.changes for _, move in moves)
+    if is_same and not comparison.exit_code:
         yield Paragraph("No step changes in these orders, with this data.", Tone.GOOD)
     for result in (each.result for each in comparison.scenarios if verbose):
         yield from (block for cell in result.cells for block in cell_details(cell, Places(result)))

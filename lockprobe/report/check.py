@@ -9,7 +9,7 @@ from lockprobe.model.verdicts import CheckResult, Difference, ScenarioVerdict
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone
 from lockprobe.report.comparison import comparison
 from lockprobe.report.mutations import NONE_TESTED, mutation_blocks, mutation_tally
-from lockprobe.report.places import Places
+from lockprobe.report.places import Places, grouped
 from lockprobe.report.rerun import Rerun
 from lockprobe.report.run import failures, notes, title, variations
 from lockprobe.sql.shorten import shorten
@@ -36,7 +36,9 @@ def scenario_blocks(verdict: ScenarioVerdict, rerun: Rerun) -> Iterator[Block]:
     if verdict.ran_nowhere:
         yield Callout(file, f"It ran on no database. {result.cells[0].reason}", tone=Tone.BAD)
     yield from failures(result.cells, places, f"{file}, ")
-    for alike in _alike([each for cell in verdict.cells for each in cell.differences]):
+    differences = (each for cell in verdict.cells for each in cell.differences)
+    by_line = sorted(differences, key=lambda each: each.where.line)
+    for alike in grouped((_gist(each), each) for each in by_line).values():
         yield difference_finding(alike, verdict, rerun)
     yield from variations(result.cells, places, f"{file}, ")
     yield from notes([cell.cell for cell in verdict.cells if cell.differences], places)
@@ -53,17 +55,17 @@ def difference_finding(
         ("observed", first.observed),
         *([("hint", first.hint)] if first.hint else []),
     ]
-    for step in first.steps if len(first.steps) == 1 else ():
-        explanation = explain_step(first.cell, step)
-        facts += [("cause", explanation.headline), *explanation.facts] if explanation else []
-        facts += [("note", step.reason)] if step.reason and not explanation else []
-    commands = dict.fromkeys(rerun.command(verdict.result.scenario, cell) for cell in cells)
-    facts += [("rerun", command) for command in commands if command]
     if len(first.steps) == 1:
         step = first.steps[0]
         headline = f"step {step.number}, {step.session}: {shorten(step.sql)}"
+        if explanation := explain_step(first.cell, step):
+            facts += [("cause", explanation.headline), *explanation.facts]
+        elif step.reason:
+            facts.append(("note", step.reason))
     else:
         headline = f"steps {listing(str(step.number) for step in first.steps)}"
+    commands = dict.fromkeys(rerun.command(verdict.result.scenario, cell) for cell in cells)
+    facts += [("rerun", command) for command in commands if command]
     return Callout(str(first.where), headline, facts, Tone.BAD)
 
 
@@ -85,11 +87,7 @@ def summary(result: CheckResult) -> Paragraph:
     return Paragraph(f"Failed.{problems}{tally} Ran {scope}.", Tone.BAD)
 
 
-def _alike(differences: Sequence[Difference]) -> list[list[Difference]]:
-    groups: dict[Hashable, list[Difference]] = {}
-    for each in sorted(differences, key=lambda each: each.where.line):
-        cause = explain_step(each.cell, each.steps[0])
-        groups.setdefault(
-            (each.where, each.steps[0].number, each.expected, each.observed, cause), []
-        ).append(each)
-    return list(groups.values())
+def _gist(difference: Difference) -> Hashable:
+    step = difference.steps[0]
+    cause = explain_step(difference.cell, step)
+    return (difference.where, step.number, difference.expected, difference.observed, cause)

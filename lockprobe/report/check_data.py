@@ -36,7 +36,7 @@ def check_junit(result: CheckResult, rerun: Rerun) -> str:
     )
 
 
-def cell_case(cell: CellVerdict, verdict: ScenarioVerdict, rerun: Rerun) -> Case:
+def _cell_case(cell: CellVerdict, verdict: ScenarioVerdict, rerun: Rerun) -> Case:
     places = Places(verdict.result)
     name = places.cell(cell.cell)
     if cell.cell.status is Status.NOT_APPLICABLE:
@@ -55,7 +55,7 @@ def cell_case(cell: CellVerdict, verdict: ScenarioVerdict, rerun: Rerun) -> Case
 
 
 def _cases(verdict: ScenarioVerdict, result: CheckResult, rerun: Rerun) -> Iterator[Case]:
-    yield from (cell_case(cell, verdict, rerun) for cell in verdict.cells)
+    yield from (_cell_case(cell, verdict, rerun) for cell in verdict.cells)
     yield from (mutation_case(each, Places(verdict.result)) for each in verdict.mutations or ())
     if verdict.tested_no_mutation or result.had_nothing_to_mutate:
         yield Case("mutate", "error", NONE_TESTED)

@@ -17,7 +17,7 @@ GAP = "TODO"
 
 
 def draft_scenario(group: Group, schema_file: str | None = None) -> str:
-    incident = group.incident
+    incident, pattern = group.incident, group.pattern
     members = _in_order_of_arrival(incident)
     sessions = {member.id: f"t{number}" for number, member in enumerate(members, 1)}
     title = f"A {incident.kind} on {incident.engine.product}"
@@ -26,9 +26,7 @@ def draft_scenario(group: Group, schema_file: str | None = None) -> str:
         _comment(
             "Put values in place of any ? or $1, and finish any statement that the log cut short."
         ),
-        _comment(f"Compare the built-in scenario {group.pattern.scenario}.")
-        if group.pattern
-        else "",
+        _comment(f"Compare the built-in scenario {pattern.scenario}.") if pattern else "",
         _yaml({"title": f"{title} at {incident.time}" if incident.time else title}),
         _yaml({"engines": [incident.engine.traits.family]}),
         "setup:\n",

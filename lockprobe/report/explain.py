@@ -25,10 +25,25 @@ _SQL_WIDTH = 400
 def explain_report(
     result: ExplainResult, *, top: int | None = None, verbose: bool = False
 ) -> Iterator[Block]:
-    if result.total > 1:
-        yield Paragraph(_summary(result))
+    yield from opening(result)
     for group in result.groups[:top]:
-        yield from _group(group, verbose)
+        yield from group_blocks(group, verbose)
+        if verbose and group.incident.raw:
+            yield Verbatim(group.incident.raw)
+    yield from closing(result, top)
+
+
+def opening(result: ExplainResult) -> Iterator[Block]:
+    if result.total > 1:
+        counts = {
+            kind: sum(group.count for group in result.groups if group.incident.kind == kind)
+            for kind in IncidentKind
+        }
+        found = listing(plural(count, kind) for kind, count in counts.items() if count)
+        yield Paragraph(f"{found}, in {plural(len(result.groups), 'group')}.")
+
+
+def closing(result: ExplainResult, top: int | None) -> Iterator[Block]:
     if rest := result.groups[top:] if top else ():
         count = plural(sum(group.count for group in rest), "incident")
         yield Paragraph(
@@ -50,16 +65,7 @@ def headline(incident: Incident) -> str:
     return " ".join(sentences)
 
 
-def _summary(result: ExplainResult) -> str:
-    counts = {
-        kind: sum(group.count for group in result.groups if group.incident.kind == kind)
-        for kind in IncidentKind
-    }
-    found = listing(plural(count, kind) for kind, count in counts.items() if count)
-    return f"{found}, in {plural(len(result.groups), 'group')}."
-
-
-def _group(group: Group, verbose: bool) -> Iterator[Block]:
+def group_blocks(group: Group, verbose: bool) -> Iterator[Block]:
     incident = group.incident
     title = f"{incident.kind.capitalize()} on {incident.engine.product}"
     when = f" at {incident.time}" if incident.time else ""
@@ -80,8 +86,6 @@ def _group(group: Group, verbose: bool) -> Iterator[Block]:
         yield Callout("Pattern", f"{pattern.title[0].upper()}{pattern.title[1:]}.", facts + gaps)
     else:
         yield Callout("Pattern", "No known pattern fits what the log shows.", gaps)
-    if verbose and incident.raw:
-        yield Verbatim(incident.raw)
 
 
 def _repeats(group: Group) -> str:
@@ -119,10 +123,8 @@ def _wait(member: Participant, lock: Lock) -> Iterator[Fact]:
     if lock.kind is LockKind.TRANSACTION:
         yield "wants", _transaction_wait(lock)
     elif lock.kind is LockKind.GAP:
-        yield (
-            "wants",
-            _lock(lock, lock.wanted_mode).replace("a gap lock on", "to insert into a gap of", 1),
-        )
+        gap = _lock(lock, lock.wanted_mode)
+        yield "wants", gap.replace("a gap lock on", "to insert into a gap of", 1)
     else:
         yield "wants", _lock(lock, lock.wanted_mode)
     if lock.keys and len(lock.keys.columns) > 1 and lock.kind is LockKind.GAP:
@@ -141,22 +143,15 @@ def _transaction_wait(lock: Lock) -> str:
 
 
 def _lock(lock: Lock, mode: str | None) -> str:
-    partition = (
-        f", in {lock.name}" if lock.table and (lock.name or "").startswith("partition ") else ""
-    )
-    return (
-        locks.held(Lock(lock.kind, lock.table, lock.index, lock.name, None, mode, lock.keys))
-        + partition
-    )
+    text = locks.held(Lock(lock.kind, lock.table, lock.index, lock.name, None, mode, lock.keys))
+    is_in_partition = lock.table and (lock.name or "").startswith("partition ")
+    return f"{text}, in {lock.name}" if is_in_partition else text
 
 
 def _waited(member: Participant, incident: Incident) -> str:
     is_exact = incident.ending == GRANTED and member is incident.transactions[0]
-    waited = (
-        f"waited {'' if is_exact else 'at least '}{_time(member.waited)}"
-        if member.waited
-        else "waited"
-    )
+    at_least = "" if is_exact else "at least "
+    waited = f"waited {at_least}{_time(member.waited)}" if member.waited else "waited"
     if member.blocked_by:
         return f"{waited} for {listing(member.blocked_by)}{_through(member)}"
     could_be = f": it may be {listing(member.suspects, 'or')}" if member.suspects else ""

@@ -24,6 +24,8 @@ _REACH = (
     "Steps were sent one at a time, so a race inside one statement or step is out of reach."
     " Only this data was tried."
 )
+_RACE = "It did not recur when these steps were run again, so it depends on a race."
+_CELL_FIELDS = ("engine", "version", "isolation", "params", "status", "notes")
 
 
 def exploration_report(exploration: Exploration) -> Iterator[Block]:
@@ -60,10 +62,7 @@ def _cell_json(explored: CellExploration) -> Json:
         for finding in explored.findings
     ]
     return {
-        **{
-            key: cell[key]
-            for key in ("engine", "version", "isolation", "params", "status", "notes")
-        },
+        **{key: cell[key] for key in _CELL_FIELDS},
         "reason": explored.cell.reason or explored.incomplete,
         "orders": explored.orders,
         "runs": explored.runs,
@@ -108,13 +107,7 @@ def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
                 key = (kind, finding.order, finding.is_expected, _cause(finding))
                 alike.setdefault(key, (finding, []))[1].append(explored.cell)
     for finding, where in alike.values():
-        order = [
-            (
-                f"{step.number} {step.session}",
-                f"{shorten(step.sql)} (line {step.where.line}{_mark(step.outcome)})",
-            )
-            for step in finding.cell.steps
-        ]
+        order = [(f"{step.number} {step.session}", _statement(step)) for step in finding.cell.steps]
         expected = ", which the scenario expects" if finding.is_expected else ""
         headline = f"{finding.kind.noun}{expected}. It takes {plural(len(finding.order), 'step')}:"
         cause = _cause(finding)
@@ -126,8 +119,9 @@ def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
         )
 
 
-def _mark(outcome: Outcome) -> str:
-    return "" if outcome is Outcome.OK else f": {outcome.upper()}"
+def _statement(step: StepResult) -> str:
+    outcome = "" if step.outcome is Outcome.OK else f": {step.outcome.upper()}"
+    return f"{shorten(step.sql)} (line {step.where.line}{outcome})"
 
 
 def _shows(step: StepResult, kind: FindingKind) -> bool:
@@ -140,19 +134,13 @@ def _cause(finding: Finding) -> Explanation:
     cell = finding.cell
     shown = (step for step in cell.steps if _shows(step, finding.kind))
     causes = filter(None, (explain_step(cell, step) for step in shown))
-    return next(
-        causes,
-        Explanation(
-            cell.reason
-            or "It did not recur when these steps were run again, so it depends on a race."
-        ),
-    )
+    return next(causes, Explanation(cell.reason or _RACE))
 
 
 def _coverage(cells: Sequence[CellExploration], places: Places) -> Iterator[Block]:
     ran = [each for each in cells if each.cell.status is Status.RAN]
     gaps = grouped((each.incomplete, each.cell) for each in ran if each.incomplete)
-    for why, where in gaps:
+    for why, where in gaps.items():
         yield Callout(places.cells(where), f"The search is not complete. {why}", tone=Tone.WARNING)
     if ran and not gaps:
         yield Paragraph(

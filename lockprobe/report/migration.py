@@ -65,13 +65,8 @@ def statement_finding(statement: StatementResult, advised: set[str] | None = Non
             advised.add(form.id)
     if statement.acceptance and statement.problems:
         facts.append(("because", statement.acceptance))
-    tone = _VERDICTS[statement.verdict].tone
-    return Callout(
-        str(statement.where),
-        shorten(statement.sql),
-        facts,
-        Tone.PLAIN if tone is Tone.GOOD else tone,
-    )
+    tone = Tone.PLAIN if statement.verdict is Verdict.OK else _VERDICTS[statement.verdict].tone
+    return Callout(str(statement.where), shorten(statement.sql), facts, tone)
 
 
 def _cell(cell: MigrationCell) -> Iterator[Block]:

@@ -10,12 +10,12 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-def grouped(pairs: Iterable[tuple[K, V]]) -> list[tuple[K, list[V]]]:
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
     """Each key once, in order of first appearance, with all of its values."""
     groups: dict[K, list[V]] = {}
     for key, value in pairs:
         groups.setdefault(key, []).append(value)
-    return list(groups.items())
+    return groups
 
 
 class Places:
@@ -45,12 +45,12 @@ class Places:
 
     def cells(self, cells: Sequence[Cell]) -> str:
         """As few words as name exactly these cells."""
-        by_params = grouped((self.params(cell), cell) for cell in cells)
+        by_params = grouped((self.params(cell), cell) for cell in cells).items()
         alike = grouped((self._servers_and_levels(each), params) for params, each in by_params)
         everywhere = len({self.params(cell) for cell in self._cells})
         return "; ".join(
             text if len(params) == everywhere else f"{text}, {self._values(params)}"
-            for text, params in alike
+            for text, params in alike.items()
         )
 
     def _values(self, params: list[str]) -> str:
@@ -60,5 +60,5 @@ class Places:
 
     def _servers_and_levels(self, cells: Sequence[Cell]) -> str:
         servers = grouped((self.server(cell.server), cell.isolation.sql) for cell in cells)
-        alike = grouped((listing(levels), server) for server, levels in servers)
-        return "; ".join(f"{listing(names)}, {levels}" for levels, names in alike)
+        alike = grouped((listing(levels), server) for server, levels in servers.items())
+        return "; ".join(f"{listing(names)}, {levels}" for levels, names in alike.items())

@@ -69,9 +69,8 @@ def _trials(remedy: Remedy, places: Places) -> Iterator[tuple[str, str]]:
     if remedy.reason:
         yield "reason", remedy.reason
     ordered = sorted(remedy.trials, key=lambda trial: trial.failure is not None)
-    for (problem, failure), cells in grouped(
-        ((trial.problem, trial.failure), trial.cell) for trial in ordered
-    ):
+    alike = grouped(((trial.problem, trial.failure), trial.cell) for trial in ordered)
+    for (problem, failure), cells in alike.items():
         text = f"{_name(problem)}, on {places.cells(cells)}"
         yield ("fails for", f"{text}: {failure}") if failure else ("cures", text)
 
@@ -79,7 +78,8 @@ def _trials(remedy: Remedy, places: Places) -> Iterator[tuple[str, str]]:
 def _costs(remedy: Remedy, places: Places) -> Iterator[tuple[str, str]]:
     told = [(trial.cell, trial.failure) for trial in remedy.trials]
     untold = (each for each in remedy.side_effects if (each.cell, each.text) not in told)
-    for (kind, text), cells in grouped(((each.kind, each.text), each.cell) for each in untold):
+    alike = grouped(((each.kind, each.text), each.cell) for each in untold)
+    for (kind, text), cells in alike.items():
         yield _LABELS[kind], f"{text}, on {places.cells(cells)}"
     yield "cost", remedy.cost
 

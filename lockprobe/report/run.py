@@ -15,6 +15,8 @@ from lockprobe.report.details import cell_details
 from lockprobe.report.places import Places, grouped
 from lockprobe.report.remedies import remedy_report
 
+_KEY_OR_COUNT = re.compile(r"\((?!mode).*?\)|the start of the index|(?<!step )\b[\d,]+( rows?)?")
+
 
 def run_report(result: RunResult, *, verbose: bool = False) -> Iterator[Block]:
     for scenario in result.scenarios:
@@ -53,7 +55,7 @@ def title(result: ScenarioResult) -> str:
 
 def failures(cells: Sequence[Cell], places: Places, prefix: str = "") -> Iterator[Block]:
     reasons = ((cell.reason or "", cell) for cell in cells if cell.status is Status.FAILED)
-    for reason, failed in grouped(reasons):
+    for reason, failed in grouped(reasons).items():
         first, _, rest = reason.partition("\n")
         yield Callout(f"{prefix}{places.cells(failed)} could not run", first, tone=Tone.BAD)
         if rest:
@@ -63,20 +65,13 @@ def failures(cells: Sequence[Cell], places: Places, prefix: str = "") -> Iterato
 def variations(cells: Sequence[Cell], places: Places, prefix: str = "") -> Iterator[Block]:
     for cell in cells:
         if cell.variations:
-            total = sum(ending.count for ending in cell.endings)
-            facts = [
-                (plural(ending.count, "run"), _ending(cell, ending)) for ending in cell.endings
-            ]
-            yield Callout(
-                prefix + places.cell(cell),
-                f"The outcome varies over {total} runs.",
-                facts,
-                Tone.WARNING,
-            )
+            headline = f"The outcome varies over {sum(each.count for each in cell.endings)} runs."
+            facts = [(plural(each.count, "run"), _ending(cell, each)) for each in cell.endings]
+            yield Callout(prefix + places.cell(cell), headline, facts, Tone.WARNING)
 
 
 def notes(cells: Sequence[Cell], places: Places) -> Iterator[Block]:
-    for note, noted in grouped((note, cell) for cell in cells for note in cell.notes):
+    for note, noted in grouped((note, cell) for cell in cells for note in cell.notes).items():
         where = "" if places.is_everywhere(noted) else f" ({places.cells(noted)})"
         yield Paragraph(f"Note{where}: {note}")
 
@@ -108,15 +103,7 @@ def _causes(result: ScenarioResult, places: Places) -> Iterator[Block]:
 
 def _gist(explanation: Explanation) -> Hashable:
     """A sweep moves keys and counts, but not the cause."""
-    facts = tuple(
-        (
-            label,
-            re.sub(
-                r"\((?!mode).*?\)|the start of the index|(?<!step )\b[\d,]+( rows?)?", "#", text
-            ),
-        )
-        for label, text in explanation.facts
-    )
+    facts = tuple((label, _KEY_OR_COUNT.sub("#", text)) for label, text in explanation.facts)
     return (explanation.headline, facts)
 
 
@@ -157,7 +144,7 @@ def _unfit_sessions(cells: Sequence[Cell], places: Places) -> Iterator[Block]:
     )
     facts = [
         (session, text if places.is_everywhere(where) else f"{text} ({places.cells(where)})")
-        for (session, text), where in found
+        for (session, text), where in found.items()
     ]
     if facts:
         yield Callout("Not fit to go back to a pool", "", facts)
@@ -165,10 +152,8 @@ def _unfit_sessions(cells: Sequence[Cell], places: Places) -> Iterator[Block]:
 
 def _verdict(result: ScenarioResult) -> Iterator[Block]:
     cells = [cell for cell in result.cells if cell.status is not Status.NOT_APPLICABLE]
-    steps = (step for cell in cells for ending in cell.endings for step in ending.steps)
+    outcomes = {step.outcome for cell in cells for ending in cell.endings for step in ending.steps}
     if not cells:
         yield Paragraph(f"Nothing ran. {result.cells[0].reason}", Tone.WARNING)
-    elif all(cell.status is Status.RAN for cell in cells) and all(
-        step.outcome is Outcome.OK for step in steps
-    ):
+    elif all(cell.status is Status.RAN for cell in cells) and outcomes <= {Outcome.OK}:
         yield Paragraph("No wait in this order, with this data.", Tone.GOOD)

@@ -41,16 +41,16 @@ class Terminal:
                 # An indented diff would not apply.
                 return indent(printable(block.text), "" if block.language == "diff" else "    ")
             case Callout():
-                return self._finding(block)
+                return self._callout(block)
             case TableBlock():
                 return self._table(block)
 
-    def _finding(self, finding: Callout) -> str:
-        lines = [self._paint(self._wrap(f"{finding.place}:"), _COLOURS.get(finding.tone, _BOLD))]
-        lines += [self._wrap(finding.headline)] if finding.headline else []
-        widths = (wcswidth(one_line(label)) for label, _ in finding.facts)
+    def _callout(self, callout: Callout) -> str:
+        lines = [self._paint(self._wrap(f"{callout.place}:"), _COLOURS.get(callout.tone, _BOLD))]
+        lines += [self._wrap(callout.headline)] if callout.headline else []
+        widths = (wcswidth(one_line(label)) for label, _ in callout.facts)
         widest = max((width for width in widths if width <= _WIDEST_LABEL), default=0)
-        for label, text in finding.facts:
+        for label, text in callout.facts:
             lead = f"  {ljust(one_line(label), widest)}  "
             if wcswidth(one_line(label)) > widest:
                 lines.append(lead.rstrip())

@@ -1,6 +1,6 @@
 """What `watch` prints: each new wait in a tree under its root blocker, each end, each deadlock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
 
 from lockprobe.diagnosis import locks
@@ -147,9 +147,8 @@ def _who(member: Participant) -> str:
 
 def _headline(member: Participant) -> str:
     if member.waits_for:
-        return f"{_who(member)} waits" + (
-            f", {_time(member.waited)} so far" if member.waited else ""
-        )
+        so_far = f", {_time(member.waited)} so far" if member.waited else ""
+        return f"{_who(member)} waits{so_far}"
     age = None if member.age is None else f"transaction open for {_time(member.age)}"
     return ", ".join(filter(None, (_who(member), member.state, age)))
 
@@ -178,7 +177,7 @@ def _awaited(lock: Lock) -> str:
     return f"{subject}; wants {wanted}" if (wanted := locks.wanted(lock)) else subject
 
 
-def _facts(facts: Iterator[Fact] | list[Fact], stem: str, width: int) -> Iterator[str]:
+def _facts(facts: Iterable[Fact], stem: str, width: int) -> Iterator[str]:
     room = max(width - len(stem) - _LABEL_WIDTH, _NARROWEST)
     for label, text in facts:
         lines = wrap(

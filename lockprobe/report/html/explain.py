@@ -6,8 +6,8 @@ from dataclasses import replace
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.incidents import ExplainResult, Incident, IncidentKind, Participant
 from lockprobe.model.locks import Lock
-from lockprobe.report.blocks import Callout, Heading, Verbatim
-from lockprobe.report.explain import explain_report
+from lockprobe.report.blocks import Verbatim
+from lockprobe.report.explain import closing, group_blocks, opening
 from lockprobe.report.html.durations import draw_durations
 from lockprobe.report.html.graph import Edge, Graph, Node, draw_graph
 from lockprobe.report.html.index import draw_indexes
@@ -19,20 +19,11 @@ _MOST_WAITERS = 6
 
 
 def explain_html(result: ExplainResult, *, top: int | None = None, verbose: bool = False) -> str:
-    raw_texts = {Verbatim(incident.raw) for incident in result.incidents}
-    blocks = explain_report(result, top=top, verbose=verbose)
-    parts: list[Part] = [
-        each for each in blocks if not (isinstance(each, Verbatim) and each in raw_texts)
-    ]
-    # Each incident opens with a heading. Its pictures follow its last finding.
-    ends: list[int] = []
-    for at, part in enumerate(parts, 1):
-        if isinstance(part, Heading):
-            ends.append(at)
-        elif isinstance(part, Callout) and ends:
-            ends[-1] = at
-    for end, incident in reversed(list(zip(ends, result.incidents, strict=False))):
-        parts.insert(end, Section("What the log shows", list(_pictures(incident))))
+    parts: list[Part] = [*opening(result)]
+    for group in result.groups[:top]:
+        parts += group_blocks(group, verbose)
+        parts.append(Section("What the log shows", list(_pictures(group.incident))))
+    parts += closing(result, top)
     return render_page(
         f"{plural(result.total, 'lock incident')}: {', '.join(result.sources)}", parts
     )

@@ -77,8 +77,8 @@ def draw_graph(caption: str, nodes: Sequence[Node], edges: Sequence[Edge]) -> Gr
     detours = [edge.blocker for edge in edges if below.get(edge.waiter) != edge.blocker]
     # Arrows to one blocker share a track, and no others do.
     tracks = {id: 2 + _TRACK * at for at, id in enumerate(dict.fromkeys(detours))}
-    column = _Column(left=2 + (_TRACK * (len(tracks) + 1) if tracks else 0))
     width = _WIDTH + _TRACK * max(len(tracks) - _MOST_TRACKS, 0)
+    column = _Column(left=2 + (_TRACK * (len(tracks) + 1) if tracks else 0), width=width)
     boxes: dict[str, Box] = {}
     turns: list[tuple[Edge, int]] = []
     for id in order:
@@ -86,8 +86,8 @@ def draw_graph(caption: str, nodes: Sequence[Node], edges: Sequence[Edge]) -> Gr
             (edge for edge in edges if edge.waiter == id),
             key=lambda edge: edge.blocker == below.get(id),
         )
-        boxes[id] = column.box(by_id[id], width, is_waiting=bool(own))
-        turns += [(edge, column.label(edge, by_id[edge.blocker], width)) for edge in own]
+        boxes[id] = column.box(by_id[id], is_waiting=bool(own))
+        turns += [(edge, column.label(edge, by_id[edge.blocker])) for edge in own]
         column.y += _LINE
 
     def arrow(edge: Edge, turn: int) -> Arrow:
@@ -112,42 +112,38 @@ def lock_name(lock: Lock) -> str:
 
 
 class _Column:
-    def __init__(self, left: int) -> None:
+    def __init__(self, left: int, width: int) -> None:
         self.lines: list[Line] = []
         self.y = 2
-        self._left = left
+        self._left, self._width = left, width
 
-    def box(self, node: Node, width: int, *, is_waiting: bool) -> Box:
+    def box(self, node: Node, *, is_waiting: bool) -> Box:
         top, x = self.y, self._left + _PADDING
         self.y += _PADDING // 2
-        self._write(
-            f"{node.title} (the victim)" if node.is_victim else node.title, x, width, "name"
-        )
-        self._write(node.detail, x, width)
+        self._write(f"{node.title} (the victim)" if node.is_victim else node.title, x, "name")
+        self._write(node.detail, x)
         self.y += _PADDING
         style = "victim" if node.is_victim else "waiter" if is_waiting else "holder"
         style = style if node.is_known else "unknown"
-        return Box(self._left, top, width - self._left - 2, self.y - top, style)
+        return Box(self._left, top, self._width - self._left - 2, self.y - top, style)
 
-    def label(self, edge: Edge, blocker: Node, width: int) -> int:
+    def label(self, edge: Edge, blocker: Node) -> int:
         """Returns the height at which its arrow may turn aside."""
         lock, x = edge.lock, self._left + _STEM + _PADDING
         self.y += _PADDING // 2
         verb = "queues behind" if lock.queued else "waits for"
-        self._write(f"{verb} {blocker.title}", x, width, "verb")
+        self._write(f"{verb} {blocker.title}", x, "verb")
         if edge.indirect:
-            self._write("directly or through others", x, width, "verb")
-        self._write(lock_name(lock), x, width)
+            self._write("directly or through others", x, "verb")
+        self._write(lock_name(lock), x)
         if lock.wanted_mode:
-            self._write(f"wants {lock.wanted_mode}", x, width, "mode")
+            self._write(f"wants {lock.wanted_mode}", x, "mode")
         if lock.held_mode:
-            self._write(
-                f"{'behind' if lock.queued else 'held as'} {lock.held_mode}", x, width, "mode"
-            )
+            self._write(f"{'behind' if lock.queued else 'held as'} {lock.held_mode}", x, "mode")
         return self.y
 
-    def _write(self, text: str, x: int, width: int, style: str = "") -> None:
-        for line in wrap(text, int((width - x - _PADDING) / _LETTER), most_lines=4):
+    def _write(self, text: str, x: int, style: str = "") -> None:
+        for line in wrap(text, int((self._width - x - _PADDING) / _LETTER), most_lines=4):
             self.y += _LINE
             self.lines.append(Line(x, self.y, line, style))
 

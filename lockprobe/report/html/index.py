@@ -34,6 +34,10 @@ class Slot:
     """Says who is stopped at it."""
 
 
+_EARLIER = Slot(Shape.EDGE, text="earlier entries not shown")
+_LATER = Slot(Shape.EDGE, text="later entries not shown")
+
+
 @dataclass(frozen=True)
 class IndexPicture:
     place: str
@@ -69,10 +73,14 @@ def _draw(lock: Lock, who: str, pointer: str) -> IndexPicture | None:
     keys = lock.keys
     if not (keys and lock.index):
         return None
+    # Whatever else is known, the wait itself shows that the contended slot is taken.
+    holder = f"{who} ({_strength(lock.held_mode)})" if lock.held_mode else who
+    contended = Slot(Shape.GAP, lock=holder, queued=lock.queued, pointer=pointer)
     if lock.kind is LockKind.GAP:
-        slots = list(_around_gap(lock, keys, who, pointer))
+        slots = list(_around_gap(lock, keys, who, contended))
     elif lock.kind is LockKind.ROW and keys.record:
-        slots = list(_around_record(lock, keys.record, who, pointer))
+        # Nothing is said of its gap: MariaDB's INNODB_LOCKS gives a bare X with or without one.
+        slots = [_EARLIER, replace(contended, shape=Shape.RECORD, key=keys.record), _LATER]
     else:
         return None
     return IndexPicture(place(lock), keys.columns, slots)
@@ -97,26 +105,9 @@ def _locked(who: str, modes: Sequence[str], *, gap: bool) -> str:
     return f"{who} ({strengths})" if strengths else ""
 
 
-def _contended(slot: Slot, lock: Lock, who: str, pointer: str) -> Slot:
-    """Whatever else is known, the wait itself shows that this one is taken."""
-    named = f"{who} ({_strength(lock.held_mode)})" if lock.held_mode else who
-    return replace(slot, lock=named, queued=lock.queued, pointer=pointer)
-
-
-def _around_record(lock: Lock, key: tuple[str, ...], who: str, pointer: str) -> Iterator[Slot]:
-    """Says nothing of its gap: MariaDB's INNODB_LOCKS gives a bare X with or without one."""
-    yield Slot(Shape.EDGE, text="earlier entries not shown")
-    yield _contended(Slot(Shape.RECORD, key), lock, who, pointer)
-    yield Slot(Shape.EDGE, text="later entries not shown")
-
-
-def _around_gap(lock: Lock, keys: Keys, who: str, pointer: str) -> Iterator[Slot]:
+def _around_gap(lock: Lock, keys: Keys, who: str, contended: Slot) -> Iterator[Slot]:
     stretch = _trimmed(keys.nearby or _two_ends(keys))
-    if stretch.starts_index:
-        yield Slot(Shape.EDGE, text="start of the index")
-    else:
-        yield Slot(Shape.EDGE, text="earlier entries not shown")
-    contended = _contended(Slot(Shape.GAP), lock, who, pointer)
+    yield Slot(Shape.EDGE, text="start of the index") if stretch.starts_index else _EARLIER
     for at, entry in enumerate(stretch.entries):
         modes = entry.held_modes
         if at == stretch.gap_at:
@@ -137,7 +128,7 @@ def _around_gap(lock: Lock, keys: Keys, who: str, pointer: str) -> Iterator[Slot
     elif keys.record is None:
         yield Slot(Shape.EDGE, text="a page's supremum, perhaps not the last page's")
     else:
-        yield Slot(Shape.EDGE, text="later entries not shown")
+        yield _LATER
 
 
 def _two_ends(keys: Keys) -> Stretch:

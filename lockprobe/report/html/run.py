@@ -31,7 +31,7 @@ def _scenario(result: ScenarioResult, verbose: bool) -> Iterator[Part]:
     yield Heading(title(result))
     yield from findings(result, places)
     endings = (ending for cell in result.cells for ending in cell.endings if ending.steps)
-    outcomes = dict(grouped((_shape(ending), ending) for ending in endings))
+    outcomes = grouped((_shape(ending), ending) for ending in endings)
     for cells in sorted(outcomes.values(), key=lambda alike: _is_quiet(alike[0])):
         pictures = list(_pictures(cells, places))
         if _is_quiet(cells[0]) and len(outcomes) > 1:
@@ -104,10 +104,8 @@ def _graph(caption: str, cell: Cell, waits: Sequence[Span], victim: str | None =
     }
     for wait in (span.wait for span in waits):
         if wait.blocker_step:
-            verb, taker = (
-                "asked" if wait.lock.queued else "locked",
-                cell.steps[wait.blocker_step - 1],
-            )
+            verb = "asked" if wait.lock.queued else "locked"
+            taker = cell.steps[wait.blocker_step - 1]
             text = f"{verb} in step {taker.number}: {shorten(taker.sql, 100)}"
             details.setdefault(wait.blocker, text)
     sessions = dict.fromkeys([*details, *(span.wait.blocker for span in waits)])

@@ -25,6 +25,9 @@ class Mark(StrEnum):
     STUCK = "stuck"
 
 
+_END_MARKS = {WaitEnd.NEVER: Mark.STUCK, WaitEnd.FAILED: Mark.FAILED, WaitEnd.RELEASED: Mark.FREED}
+
+
 @dataclass(frozen=True)
 class Bar:
     """The part of a wait, or of the holding of a lock, that crosses one row."""
@@ -90,7 +93,7 @@ def draw_timeline(cell: Cell) -> Timeline:
         end = _end(span) or (finish, _Phase.AFTERMATH)
         row, waiter = rows.setdefault(end, TimelineRow()), lane[span.step.session]
         row.notes = list(dict.fromkeys([*row.notes, _ending(span)]))
-        row.marks[waiter] = _end_mark(span)
+        row.marks[waiter] = _END_MARKS[span.wait.end]
         bars.add((waiter, "wait", _start(span), end))
         if taken := _taken(cell, span, waits):
             held_until = (span.over, _Phase.SENDING) if span.over else end
@@ -168,8 +171,3 @@ def _ending(span: Span) -> Entry:
     cause = f"{wait.blocker}'s step {wait.released_by}"
     text = f"is released by {cause}" if wait.released_by else f"no longer waits for {wait.blocker}"
     return Entry(f"{name} {text}")
-
-
-def _end_mark(span: Span) -> Mark:
-    marks = {WaitEnd.NEVER: Mark.STUCK, WaitEnd.FAILED: Mark.FAILED, WaitEnd.RELEASED: Mark.FREED}
-    return marks[span.wait.end]
