@@ -4,7 +4,6 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple, TextIO
 
 LONGEST = 2_500_000
@@ -85,15 +84,10 @@ class Margin:
                 found += f"(?:{wrapper})?"
                 first_line = first_line[match.end() :]
         indent = len(first_line) - len(first_line.lstrip(" "))
-        return _margin(f"{found} {{0,{min(indent, 16)}}}")
+        return cls(re.compile(f"^{found} {{0,{min(indent, 16)}}}"))
 
     def strip(self, text: str) -> str:
         return self.pattern.sub("", text, count=1)
-
-
-@cache
-def _margin(pattern: str) -> Margin:
-    return Margin(re.compile(f"^{pattern}"))
 
 
 def unescape(text: str) -> str:

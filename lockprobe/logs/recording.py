@@ -7,7 +7,6 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import cache
-from itertools import count
 from typing import TYPE_CHECKING
 
 from lockprobe.model.errors import InputError
@@ -50,9 +49,8 @@ def latest(incidents: Iterable[Incident]) -> Iterator[Incident]:
     """
     held: dict[str | int, tuple[Incident, int]] = {}
     characters = 0
-    unique = count()
-    for incident in incidents:
-        key = incident.key or next(unique)
+    for number, incident in enumerate(incidents):
+        key = incident.key or number
         size = weight(incident)
         characters += size - (held.pop(key)[1] if key in held else 0)
         held[key] = incident, size

@@ -1,7 +1,7 @@
 """Turns a logged InnoDB lock into a `Lock`, with as much of its key as can be read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lockprobe.logs.innodb.keys import KeyColumn, show
 from lockprobe.logs.innodb.quoted_keys import QuotedKeys
@@ -34,24 +34,17 @@ class LockReader:
         record = lock.records[0] if lock.records else None
         if lock.index and not (record and (record.fields or record.is_supremum)):
             self.notes.append("The dump of a locked record is missing, and with it the key.")
-        queued = bool(held and held.waiting)
-        return self._lock(lock, record, lock.mode, held.mode if held else None, queued)
+        found = replace(self._lock(lock, record), wanted_mode=lock.mode)
+        return replace(found, held_mode=held.mode, queued=held.waiting) if held else found
 
     def held(self, lock: InnodbLock, wanted: Sequence[InnodbLock]) -> Lock:
         """One lock can cover a page of records. The one that counts is one that is waited for."""
         awaited = {r.heap_no for each in wanted if each.place == lock.place for r in each.records}
         contended = (record for record in lock.records if record.heap_no in awaited)
         record = next(contended, next(iter(lock.records), None))
-        return self._lock(lock, record, None, lock.mode, False)
+        return replace(self._lock(lock, record), held_mode=lock.mode)
 
-    def _lock(
-        self,
-        lock: InnodbLock,
-        record: IndexRecord | None,
-        wanted_mode: str | None,
-        held_mode: str | None,
-        queued: bool,
-    ) -> Lock:
+    def _lock(self, lock: InnodbLock, record: IndexRecord | None) -> Lock:
         name = lock.partition and f"partition {lock.partition}"
         if lock.index is None:
             kind = LockKind.TABLE
@@ -61,9 +54,7 @@ class LockReader:
             kind = LockKind.ROW
         keys = self._keys(lock, record) if record else None
         position = f"{lock.space}:{lock.page}:{record.heap_no}" if record else ""
-        return Lock(
-            kind, lock.table, lock.index, name, wanted_mode, held_mode, keys, queued, position
-        )
+        return Lock(kind, lock.table, lock.index, name, keys=keys, position=position)
 
     def _keys(self, lock: InnodbLock, record: IndexRecord) -> Keys | None:
         columns = (self.schema or {}).get((lock.table.lower(), (lock.index or "").lower()), ())

@@ -1,7 +1,7 @@
 """Parses `SHOW ENGINE INNODB STATUS` into transactions, their locks and the latest deadlock."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os.path import commonprefix
 
@@ -45,7 +45,7 @@ def parse_status(text: str, sent: Mapping[int, str] | None = None) -> InnodbStat
 
 
 def parse_list(listing: str) -> tuple[Transaction, ...]:
-    return _parse_each(_LIST_ENTRY.split(listing)[1:])
+    return tuple(map(parse_transaction, _LIST_ENTRY.split(listing)[1:]))
 
 
 def parse_latest_deadlock(text: str, sent: Mapping[int, str] | None = None) -> Deadlock | None:
@@ -59,13 +59,9 @@ def parse_deadlock(section: str) -> Deadlock:
     end = _DEADLOCK_END.search(section)
     _, *parts = _DEADLOCK_ENTRY.split(section[: end.start() if end else None])
     numbers = tuple(int(number or 1) for number in parts[::2])
-    transactions = _parse_each(parts[1::2])
+    transactions = tuple(map(parse_transaction, parts[1::2]))
     victim = dict(zip(numbers, transactions, strict=True)).get(int(end[1])) if end else None
     return Deadlock(transactions, victim, numbers, is_whole=bool(end))
-
-
-def _parse_each(entries: Iterable[str]) -> tuple[Transaction, ...]:
-    return tuple(parse_transaction(entry) for entry in entries)
 
 
 def _flatten_statements(text: str, sent: Mapping[int, str]) -> str:

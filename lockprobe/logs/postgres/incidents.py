@@ -4,14 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lockprobe.logs.postgres import messages
 from lockprobe.logs.postgres.entries import LogEntry
 from lockprobe.logs.postgres.locks import logged_lock
-from lockprobe.logs.postgres.messages import (
-    DeadlockEdge,
-    parse_context,
-    parse_deadlock_detail,
-    parse_tag,
-)
 from lockprobe.logs.postgres.waits import OpenWait, blame
 from lockprobe.logs.recording import weight
 from lockprobe.model.incidents import GRANTED, Incident, IncidentKind, Participant
@@ -39,7 +34,7 @@ class PostgresLog:
 
     def read(self, entry: LogEntry) -> Iterator[Incident]:
         if entry.message.startswith("deadlock detected"):
-            if edges := parse_deadlock_detail(_STATEMENT.split(entry.detail, 1)[0]):
+            if edges := messages.parse_deadlock_detail(_STATEMENT.split(entry.detail, 1)[0]):
                 yield self._deadlock(entry, edges)
         elif news := _WAIT.match(entry.message):
             yield from self._wait_news(entry, news)
@@ -81,11 +76,11 @@ class PostgresLog:
     def _wait(self, entry: LogEntry, news: re.Match[str], seconds: float) -> Incident:
         mode, tag = news["mode"], news["tag"]
         waiter = replace(_writer(news["pid"], entry), waited=seconds)
-        lock = logged_lock(parse_tag(tag), mode, parse_context(entry.context))
+        lock = logged_lock(messages.parse_tag(tag), mode, messages.parse_context(entry.context))
         members, notes = blame(waiter, lock, mode, tag, entry.detail, self._open)
         return self._incident(IncidentKind.WAIT, entry, members, notes)
 
-    def _deadlock(self, entry: LogEntry, edges: list[DeadlockEdge]) -> Incident:
+    def _deadlock(self, entry: LogEntry, edges: list[messages.DeadlockEdge]) -> Incident:
         # The process that finds the cycle lists itself first, and is the one that fails.
         missing = {str(edge.blocker) for edge in edges} - {str(edge.waiter) for edge in edges}
         has_start = not missing or bool(_DETAIL_START.search(entry.raw))
@@ -95,7 +90,7 @@ class PostgresLog:
         for edge in edges:
             pid = str(edge.waiter)
             member = _writer(pid, entry) if pid == victim else Participant(pid, edge.waiter)
-            context = parse_context(entry.context) if pid == victim else None
+            context = messages.parse_context(entry.context) if pid == victim else None
             lock = logged_lock(edge.tag, edge.mode, context)
             tag = edge.text.partition(" on ")[2].rpartition(";")[0]
             if wait := self._same_wait(pid, edge.mode, tag):
@@ -155,7 +150,7 @@ def _writer(pid: str, entry: LogEntry) -> Participant:
     )
 
 
-def _statements(detail: str, edges: list[DeadlockEdge]) -> dict[str, str]:
+def _statements(detail: str, edges: list[messages.DeadlockEdge]) -> dict[str, str]:
     """They follow in the order of the cycle, so a line of SQL cannot pass for the next one."""
     expected = [str(edge.waiter) for edge in edges]
     starts: list[re.Match[str]] = []

@@ -13,7 +13,6 @@ from lockprobe.logs.innodb.status import InnodbStatus
 from lockprobe.logs.innodb.transaction import Transaction
 from lockprobe.model.incidents import Participant
 
-_AGE = re.compile(r"[^\n]*?, ACTIVE (?P<prepared>\(PREPARED\) )?(?P<seconds>\d{1,12}) sec")
 _QUERY_ID = re.compile(r"^\w+ thread id \d+, [^,]*, query id (\d+)", re.MULTILINE)
 _MOST_FOLLOWED = 100
 """Of the transactions that hold locks, the oldest have their history read at every look."""
@@ -33,7 +32,7 @@ class Connections:
 
     def refresh(self, processes: Mapping[int, Process], status: InnodbStatus) -> None:
         self._processes = processes
-        active = [trx for trx in status.transactions if _AGE.match(trx.text)]
+        active = [trx for trx in status.transactions if trx.age is not None]
         # DDL runs more than one transaction on a connection. The one that matters comes last.
         active.sort(key=lambda trx: (bool(trx.waits_for), trx.lock_structs))
         self._transactions = {trx.thread_id: trx for trx in active if trx.thread_id}
@@ -41,7 +40,7 @@ class Connections:
         self.memory.update(self._transactions, processes)
         holders = [id for id, trx in self._transactions.items() if trx.lock_structs]
         if holders:
-            holders.sort(key=lambda id: -(_age(self._transactions[id]) or 0))
+            holders.sort(key=lambda id: -(self._transactions[id].age or 0))
             self._recall(holders[:_MOST_FOLLOWED])
 
     @property
@@ -123,8 +122,7 @@ class Connections:
         if others:
             participant = Participant("a transaction with no connection")
         else:
-            head = _AGE.match(trx.text)
-            state = "prepared" if head and head["prepared"] else None
+            state = "prepared" if trx.is_prepared else None
             participant = Participant(trx.id, age=_age(trx), state=state)
         return Activity(participant, transaction=participant.id, not_shown=(_DETACHED,))
 
@@ -139,5 +137,4 @@ def _is_current(recent: Recent, process: Process, trx: Transaction | None) -> bo
 
 
 def _age(trx: Transaction | None) -> float | None:
-    head = _AGE.match(trx.text) if trx else None
-    return float(head["seconds"]) if head else None
+    return float(trx.age) if trx and trx.age is not None else None

@@ -8,12 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from lockprobe.engines.postgres.connection import Connection
-from lockprobe.engines.postgres.observer import (
-    BUFFER_PIN,
-    subject_of,
-    tag_of,
-    with_modes,
-)
+from lockprobe.engines.postgres.observer import BUFFER_PIN, subject_of, tag_of, with_modes
 from lockprobe.engines.postgres.tags import by_place, describe_from_catalog
 from lockprobe.engines.protocol import Record, WaitEdge
 from lockprobe.engines.queries import query_file
