@@ -66,12 +66,9 @@ def draft(found: Group, path: str | Path, *, schema: str | Path | None = None) -
     from lockprobe.report.draft import draft_scenario
 
     path = Path(path)
-    dump = (
-        schema
-        and found.incident.engine.traits.logs_records
-        and os.path.relpath(schema, path.parent)
-    )
-    text = draft_scenario(found, dump or None)
+    is_of_use = found.incident.engine.traits.logs_records
+    dump = os.path.relpath(schema, path.parent) if schema and is_of_use else None
+    text = draft_scenario(found, dump)
     try:
         create(path, text.encode(errors="replace"))
     except OSError as error:

@@ -1,6 +1,7 @@
 """What can run on this machine, and what killed runs have left on it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from threading import Event
 from typing import TYPE_CHECKING
@@ -37,11 +38,8 @@ def doctor(*db: str, use_url_account: bool = False) -> Examination:
     """Lists the sources. On each URL's server it makes a scratch database and causes one wait."""
     checkups: list[Checkup] = []
     if urls := _urls(db):
-        borrowed = ServerSet(urls, ServerOptions(own_account=not use_url_account))
-        try:
+        with closing(ServerSet(urls, ServerOptions(own_account=not use_url_account))) as borrowed:
             checkups = borrowed.each(_check_up)
-        finally:
-            borrowed.close()
     return Examination(tuple(servers.survey()), tuple(checkups))
 
 

@@ -108,13 +108,11 @@ def choose_scenarios(choices: Iterable[ScenarioChoice], params: ParamChoice) -> 
     scenarios += find(names)
     if not scenarios:
         raise InputError("No scenario was given.")
-    values = {
-        name: [
-            str(each) for each in (value if isinstance(value, list | tuple | range) else [value])
-        ]
-        for name, value in (params or {}).items()
-    }
-    return override(scenarios, values)
+    return override(scenarios, {name: _texts(value) for name, value in (params or {}).items()})
+
+
+def _texts(value: object) -> list[str]:
+    return list(map(str, value)) if isinstance(value, list | tuple | range) else [str(value)]
 
 
 def choose_matrix(isolation: LevelChoice, repeat: int = 1, all_plans: bool = False) -> Matrix:

@@ -6,7 +6,6 @@ import typer
 
 from lockprobe import api
 from lockprobe.cli import options
-from lockprobe.cli.databases import open_databases
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.defaults import MAX_RUNS, MAX_TIME
@@ -53,7 +52,7 @@ def explore(
     destinations = Destinations(form, output, ["json"])
     params = options.parse_params(assignments)
     progress = Progress()
-    with open_databases(db, source, images, guard, use_url_account, progress) as databases:
+    with options.open_databases(db, source, images, guard, use_url_account, progress) as databases:
         with progress:
             result = api.explore(
                 *scenarios,

@@ -6,7 +6,6 @@ import typer
 
 from lockprobe import api
 from lockprobe.cli import options
-from lockprobe.cli.databases import open_databases
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.defaults import DEFAULT_ROWS
@@ -65,7 +64,7 @@ def migration(
     from lockprobe.report.migration_data import migration_json, migration_junit
 
     destinations, progress = Destinations(form, output, ["json", "junit"]), Progress()
-    with open_databases(db, source, images, guard, use_url_account, progress) as databases:
+    with options.open_databases(db, source, images, guard, use_url_account, progress) as databases:
         with progress:
             result = api.migration(
                 *files,

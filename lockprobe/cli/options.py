@@ -1,10 +1,12 @@
-"""The options that several commands share."""
+"""The options that several commands share, and what is made of them."""
 
 import re
 from typing import Annotated
 
 import typer
 
+from lockprobe import api
+from lockprobe.cli.progress import Progress
 from lockprobe.model.errors import InputError
 
 Scenarios = Annotated[
@@ -88,3 +90,21 @@ def parse_params(assignments: list[str] | None) -> dict[str, list[str]]:
             each.strip().replace("\\,", ",") for each in pieces
         )
     return params
+
+
+def open_databases(
+    db: list[str] | None,
+    source: str | None,
+    images: list[str] | None,
+    guard: int,
+    use_url_account: bool,
+    progress: Progress,
+) -> "api.Databases":
+    return api.Databases(
+        *db or (),
+        source=source,
+        images=images or (),
+        guard=guard,
+        use_url_account=use_url_account,
+        progress=progress.show,
+    )

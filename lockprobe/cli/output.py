@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +42,7 @@ class Views:
     """One result in each form that a command offers. Nothing is rendered until it is asked for."""
 
     blocks: Callable[[], Iterable[Block]]
-    others: Mapping[str, Callable[[], str]] = field(default_factory=dict)
+    others: Mapping[str, Callable[[], str]]
     is_gate: bool = False
 
     def render(self, form: str) -> str:

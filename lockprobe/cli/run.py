@@ -7,7 +7,6 @@ import typer
 
 from lockprobe import api
 from lockprobe.cli import options
-from lockprobe.cli.databases import open_databases
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.errors import InputError
@@ -58,7 +57,7 @@ def run(
     params = options.parse_params(assignments)
     progress = Progress()
     job = api.compare if old else api.find_remedies if remedies else api.run
-    with open_databases(db, source, images, guard, use_url_account, progress) as databases:
+    with options.open_databases(db, source, images, guard, use_url_account, progress) as databases:
         with progress:
             result = job(
                 *scenarios,

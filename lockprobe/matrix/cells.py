@@ -109,10 +109,15 @@ class Matrix:
         return replace(cells[0], variations=tuple(cells[1:]), exit_code=exit_code)
 
 
+def applies(handle: ServerHandle, scenario: Scenario) -> bool:
+    """Starts the server, unless it is plain that the scenario is not for it."""
+    return _could_apply(handle, scenario) and handle.engine().server.engine in scenario.engines
+
+
 def not_applicable(
     handle: ServerHandle, scenario: Scenario, level: Isolation, labels: Mapping[str, str]
 ) -> Cell | None:
-    if _could_apply(handle, scenario) and handle.engine().server.engine in scenario.engines:
+    if applies(handle, scenario):
         return None
     reason = f"The scenario is for {' and '.join(scenario.engines)} only."
     return Cell(handle.server, level, labels, Status.NOT_APPLICABLE, reason)

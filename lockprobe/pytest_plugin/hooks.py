@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    paths.declare(parser)
+    parser.addini("lockprobe_paths", "Scenario files, and folders of them.", type="paths")
 
 
 def pytest_configure(config: pytest.Config) -> None:

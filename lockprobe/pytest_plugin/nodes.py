@@ -13,6 +13,7 @@ import pytest
 
 from lockprobe.cli.github import defused
 from lockprobe.jobs.check.judge import judge
+from lockprobe.matrix.cells import applies
 from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.errors import ExitCode, InputError, ServerError
 from lockprobe.model.names import Isolation
@@ -68,7 +69,8 @@ class CellTest(pytest.Item):
         **node: Any,
     ) -> None:
         super().__init__(**node)
-        self._bench = SharedServers.of(self.config)
+        self._shared = SharedServers.of(self.config)
+        self._servers = self._shared.databases.servers
         self._scenario = scenario
         self._handle = handle
         self._level = level
@@ -77,7 +79,7 @@ class CellTest(pytest.Item):
 
     def setup(self) -> None:
         """Whatever goes wrong here is an error to pytest, and not a failure."""
-        self._bench.close_with(self.session)
+        self._shared.close_with(self.session)
         if self._applies_to(self._handle):
             return
         cell = self._run()
@@ -93,41 +95,38 @@ class CellTest(pytest.Item):
         return self.path, 0, self.name
 
     def _applies_to(self, handle: ServerHandle) -> bool:
-        """Starts the server, unless it is plain that the scenario is not for it."""
-        engines = self._scenario.engines
-
-        def has_engine() -> bool:
+        def is_for_it() -> bool:
             with suppress(ServerError):
-                return handle.engine().server.engine in engines
+                return applies(handle, self._scenario)
             return False
 
-        return any(each in engines for each in handle.target.engines) and self._on(
-            handle, has_engine
-        )
+        return self._on(handle, is_for_it)
 
     def _applies_elsewhere(self) -> bool:
-        handles = self._bench.databases.servers.handles
+        handles = self._servers.handles
         certain = (set(handle.target.engines) <= set(self._scenario.engines) for handle in handles)
         return any(certain) or any(map(self._applies_to, handles))
 
     def _run(self) -> Cell:
-        matrix, handle = self._bench.matrix, self._handle
+        matrix, handle = self._shared.matrix, self._handle
         return self._on(
             handle, lambda: matrix.cell(handle, self._scenario, self._level, self._labels)
         )
 
     def _on(self, handle: ServerHandle, job: Callable[[], T]) -> T:
+        """Runs the job off the main thread, so that an interrupt cannot land inside a clean-up."""
         try:
-            return self._bench.on(handle, job)
+            results = self._servers.each(lambda each: [job()] if each is handle else [])
         except Exception:
             # pytest's own tracebacks show each call's arguments, and so a driver's password.
             _fail(traceback.format_exc())
+        return next(result for found in results for result in found)
 
     def _judge(self, cell: Cell) -> None:
         verdict = judge(ScenarioResult(self._scenario, (cell,)))
         if verdict.exit_code is not ExitCode.OK:
             terminal = Terminal(shutil.get_terminal_size().columns)
-            _fail(terminal.render(scenario_blocks(verdict, self._bench.rerun)))
+            _fail(terminal.render(scenario_blocks(verdict, self._shared.rerun)))
 
 
 def _fail(report: str) -> NoReturn:

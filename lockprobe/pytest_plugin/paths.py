@@ -10,10 +10,6 @@ from lockprobe.pytest_plugin.settings import is_named_as_scenario, is_yaml
 _LISTED = pytest.StashKey[list[Path]]()
 
 
-def declare(parser: pytest.Parser) -> None:
-    parser.addini("lockprobe_paths", "Scenario files, and folders of them.", type="paths")
-
-
 def configure(config: pytest.Config) -> None:
     listed = [Path(os.path.normpath(path)) for path in config.getini("lockprobe_paths")]
     config.stash[_LISTED] = listed

@@ -2,9 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import pytest
 
@@ -12,13 +10,10 @@ from lockprobe.api import Databases
 from lockprobe.api.scenarios import choose_matrix
 from lockprobe.cli.interrupts import TERMINATIONS
 from lockprobe.cli.progress import Progress
-from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.errors import ServerError
 from lockprobe.model.script import Guards
 from lockprobe.pytest_plugin import settings
 from lockprobe.report.rerun import Rerun
-
-T = TypeVar("T")
 
 
 class SharedServers:
@@ -40,9 +35,9 @@ class SharedServers:
 
     @staticmethod
     def of(config: pytest.Config) -> "SharedServers":
-        if _BENCH not in config.stash:
-            config.stash[_BENCH] = SharedServers(config)
-        return config.stash[_BENCH]
+        if _KEY not in config.stash:
+            config.stash[_KEY] = SharedServers(config)
+        return config.stash[_KEY]
 
     def close_with(self, session: pytest.Session) -> None:
         """pytest tears its session down after the last test, and after Ctrl-C."""
@@ -50,11 +45,6 @@ class SharedServers:
             self._in_use = True
             _interrupt_on_termination(session)
             session.addfinalizer(self._close)
-
-    def on(self, handle: ServerHandle, job: Callable[[], T]) -> T:
-        """Runs the job off the main thread, so that an interrupt cannot land inside a clean-up."""
-        results = self.databases.servers.each(lambda each: [job()] if each is handle else [])
-        return next(result for found in results for result in found)
 
     def _close(self) -> None:
         self._in_use = False
@@ -64,7 +54,7 @@ class SharedServers:
             raise pytest.fail.Exception(f"lockprobe: {error}", pytrace=False) from None
 
 
-_BENCH = pytest.StashKey[SharedServers]()
+_KEY = pytest.StashKey[SharedServers]()
 
 
 def _interrupt_on_termination(session: pytest.Session) -> None:
