@@ -76,7 +76,7 @@ class _SelectorSearch(Generic[V]):
     def greedy(self) -> dict[Selector, V] | None:
         rules: dict[Selector, V] = {}
         while wrong := self._wrong(rules):
-            options = (rules | {selector: value} for selector, value in self._mends(rules, wrong))
+            options = (rules | {selector: value} for selector, value in self._fixes(rules, wrong))
             best = min(options, key=lambda option: self._wrong(option).bit_count(), default=None)
             if best is None:
                 return None
@@ -92,10 +92,10 @@ class _SelectorSearch(Generic[V]):
         wrong = self._wrong(rules)
         yield rules, not wrong
         if wrong and room:
-            for selector, value in self._mends(rules, wrong):
+            for selector, value in self._fixes(rules, wrong):
                 yield from self._extend(rules | {selector: value}, room - 1)
 
-    def _mends(self, rules: Mapping[Selector, V], wrong: int) -> list[tuple[Selector, V]]:
+    def _fixes(self, rules: Mapping[Selector, V], wrong: int) -> list[tuple[Selector, V]]:
         """Any solution has a rule that gives the first wrong point its value."""
         first = wrong & -wrong
         place = first.bit_length() - 1

@@ -9,7 +9,7 @@ from lockprobe.jobs.check.hints import ROWS_NEVER_CAME, near_miss
 from lockprobe.jobs.check.rows import rows_match
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, ScenarioResult, StepResult, WaitEnd
-from lockprobe.model.scenario import Bond, Expectation, Rule, Scenario, Selector, Step, Together
+from lockprobe.model.scenario import Bond, Expectation, Rule, Scenario, Step, Together
 from lockprobe.model.verdicts import CellVerdict, Difference, ScenarioVerdict
 from lockprobe.scenario.selectors import choose, matches
 
@@ -53,9 +53,8 @@ def may_end_with(scenario: Scenario, cell: Cell, outcome: Outcome, numbers: Sequ
     Another order of the steps has other blockers and other ends, so only the outcome counts.
     """
     groups = (group for group in _groups(scenario, cell) if group.bond is Bond.ONE_DEADLOCKS)
-    if outcome is Outcome.DEADLOCK and any(
-        not set(group.steps).isdisjoint(numbers) for group in groups
-    ):
+    may_deadlock = {number for group in groups for number in group.steps}
+    if outcome is Outcome.DEADLOCK and may_deadlock.intersection(numbers):
         return True
     rules = filter(None, (_rule(scenario.steps[number - 1].expect, cell) for number in numbers))
     return any(each.outcome is outcome for rule in rules for each in rule.value)
@@ -148,9 +147,7 @@ def _rule(rules: Sequence[Rule[T]], cell: Cell) -> Rule[T] | None:
 
 
 def _groups(scenario: Scenario, cell: Cell) -> list[Together]:
-    def applies(selector: Selector) -> bool:
-        return matches(
-            selector, cell.server.engine, cell.server.version, cell.isolation, cell.params
-        )
-
-    return [group for group in scenario.together if any(map(applies, group.when))]
+    where = (cell.server.engine, cell.server.version, cell.isolation, cell.params)
+    return [
+        group for group in scenario.together if any(matches(each, *where) for each in group.when)
+    ]

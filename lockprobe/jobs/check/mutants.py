@@ -54,23 +54,21 @@ def _without_locking_words(script: Script, engine: EngineName) -> Iterator[Mutan
 
     The first of two workers never meets a lock, so no test could miss its SKIP LOCKED alone.
     """
-    alike: dict[Hashable, list[tuple[BoundStep, WordRun]]] = {}
-    names: dict[Hashable, str] = {}
+    alike: dict[tuple[str, int, str], list[tuple[BoundStep, WordRun]]] = {}
     for step in script.steps:
         for statement in split(step.with_stand_in(SAVED_VALUE), engine):
             for place, (name, words) in enumerate(_droppable(statement)):
-                alike.setdefault((statement.fingerprint, place), []).append((step, words))
-                names[statement.fingerprint, place] = name
+                alike.setdefault((statement.fingerprint, place, name), []).append((step, words))
     firsts: list[tuple[int, str]] = []
-    for key, uses in alike.items():
+    for (_, _, name), uses in alike.items():
         steps = [step for step, _ in uses]
-        first = steps[0].number, names[key]
+        first = steps[0].number, name
         firsts.append(first)
         yield Mutant(
-            f"drop-{names[key]}",
+            f"drop-{name}",
             next((step.name for step in steps if step.name), steps[0].session),
             (first, firsts.count(first)),
-            f"Drop {names[key]} from {step_list(step.number for step in steps)}",
+            f"Drop {name} from {step_list(step.number for step in steps)}",
             steps[0].where,
             partial(_cut_from_steps, script, uses),
         )

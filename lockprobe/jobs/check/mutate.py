@@ -60,25 +60,25 @@ def _overall(mutation: Mutation, tried: list[MutationVerdict]) -> MutationVerdic
 
 def _judge(mutation: Mutation, scenario: Scenario, cell: Cell) -> MutationVerdict:
     differences = judge_cell(scenario, cell).differences
-    mishaps = [
+    errors = [
         step
         for difference in differences
         for step in difference.steps
         if step.outcome in (Outcome.ERROR, Outcome.UNKNOWN) and cell.exit_code
     ]
-    mishap = min(mishaps, key=lambda step: step.sent or 0, default=None)
-    if catch := next((each for each in differences if _precedes(each, mishap)), None):
+    error = min(errors, key=lambda step: step.sent or 0, default=None)
+    if catch := next((each for each in differences if _precedes(each, error)), None):
         return MutationVerdict(mutation, Fate.CAUGHT, cell, catch)
     if not cell.exit_code:
         return MutationVerdict(mutation, Fate.SURVIVED, cell)
     fate = Fate.UNKNOWN if cell.exit_code is ExitCode.NO_ANSWER else Fate.BROKEN
-    return MutationVerdict(mutation, fate, cell, reason=_why(mishap) if mishap else cell.reason)
+    return MutationVerdict(mutation, fate, cell, reason=_why(error) if error else cell.reason)
 
 
-def _precedes(difference: Difference, mishap: StepResult | None) -> bool:
+def _precedes(difference: Difference, error: StepResult | None) -> bool:
     """Whatever ends after broken SQL or a guard may differ for that reason alone."""
-    return mishap is None or all(
-        step.sent and step.sent < (mishap.sent or 0) and not step.blocked
+    return error is None or all(
+        step.sent and step.sent < (error.sent or 0) and not step.blocked
         for step in difference.steps
     )
 

@@ -90,9 +90,8 @@ def _verified(draft: Path, written: Scenario, steps: dict[int, tuple[Step, Rules
             steps[step.number][1] if step.number in steps else _rules(step)
             for step in written.steps
         ]
-        if [_rules(step) for step in updated.steps] == list(map(_trimmed, meant)) and _sql(
-            updated
-        ) == _sql(written):
+        says_it = list(map(_rules, updated.steps)) == list(map(_trimmed, meant))
+        if says_it and _sql(updated) == _sql(written):
             return updated
     step, rules = next(iter(steps.values()))
     wanted = "; ".join(f"{canonical(each)}: {' or '.join(map(str, rules[each]))}" for each in rules)

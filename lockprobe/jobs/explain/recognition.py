@@ -42,11 +42,8 @@ def _by_records(members: Sequence[Participant], locks: Sequence[Lock]) -> Patter
     if kinds == {LockKind.GAP}:
         statements = {each.sql for each in members}
         is_same_insert = len(statements) == 1 and None not in statements
-        return (
-            patterns.DUPLICATE_KEY_RACE
-            if all_shared and is_same_insert
-            else patterns.GAP_THEN_INSERT
-        )
+        is_race = all_shared and is_same_insert
+        return patterns.DUPLICATE_KEY_RACE if is_race else patterns.GAP_THEN_INSERT
     if kinds != {LockKind.ROW}:
         return None
     if _all_differ(locks) and not any(lock.queued for lock in locks):

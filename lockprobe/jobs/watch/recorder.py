@@ -16,7 +16,7 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         self._path = path
         try:
-            self._pending = _mend_for(path)
+            self._pending = _missing_newline(path)
             self._file = FileIO(path, "a", opener=_open)
         except OSError as error:
             raise self._cannot_write(error) from None
@@ -50,7 +50,7 @@ def _open(name: str, flags: int) -> int:
     return pipe
 
 
-def _mend_for(path: Path) -> bytes:
+def _missing_newline(path: Path) -> bytes:
     """The newline that a cut last line lacks, without which it would spoil the next as well."""
     if not path.is_file() or not path.stat().st_size:
         return b""
