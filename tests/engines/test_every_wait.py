@@ -48,7 +48,7 @@ steps:
   - a: BEGIN; INSERT INTO accounts (id) VALUES (1), (2), (3), (4), (5); DELETE FROM accounts WHERE id = 30
   - victim: BEGIN; SELECT * FROM accounts WHERE id = 20 FOR UPDATE
   - victim: SELECT * FROM accounts WHERE id = 30 FOR UPDATE
-  - c: UPDATE accounts SET balance = 1 WHERE id BETWEEN 10 AND 20
+  - c: UPDATE accounts FORCE INDEX (PRIMARY) SET balance = 1 WHERE id IN (10, 11, 12, 13, 14, 15, 20)
   - a: UPDATE accounts SET balance = 2 WHERE id = 10
 """,
         "read-committed",

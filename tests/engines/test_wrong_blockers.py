@@ -386,3 +386,19 @@ steps:
         "AccessShareLock",
         "RowExclusiveLock",
     ]
+
+
+@pytest.mark.on("mariadb")
+def test_a_shared_lock_is_not_blamed_on_the_write_that_gave_its_holder_an_id(outside):
+    with api.Databases(outside.url()) as databases:
+        steps = Lab(databases).steps(
+            ACCOUNTS
+            + """
+steps:
+  - other: BEGIN; INSERT INTO accounts (id) VALUES (1); COMMIT; BEGIN; SELECT * FROM accounts WHERE id = 10 LOCK IN SHARE MODE
+  - a: BEGIN; SELECT * FROM accounts WHERE id = 20 LOCK IN SHARE MODE
+  - a: UPDATE accounts SET balance = 0 WHERE id = 30
+  - b: UPDATE accounts SET balance = 0 WHERE id = 20
+"""
+        )
+    assert causes(steps[4]) == [("a", 2, "row")]

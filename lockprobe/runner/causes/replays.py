@@ -45,16 +45,27 @@ class Replays:
 
     def isolating(self, wait: ObservedWait, without: Collection[BoundStep] = ()) -> Trace:
         """Brings the wait about, then rolls back every other session that might be its cause."""
+        trace = self._rolling_back(wait.rivals, wait, without)
+        # Without its later steps, the blocker may be one that the server cannot tell from others.
+        new = {name for each in trace.waits() if each.repeats(wait) for name in each.rivals}
+        if new <= wait.rivals or shows(trace, wait):
+            return trace
+        return self._rolling_back(wait.rivals | new, wait, without)
+
+    def _rolling_back(
+        self, rivals: Collection[str], wait: ObservedWait, without: Collection[BoundStep]
+    ) -> Trace:
         # A rival that is blocked could not roll back.
         stuck = [
-            execution.step
-            for execution in self.trace
-            if execution.step.session in wait.rivals and execution.was_flying_at(wait.mark)
+            each.step
+            for each in self.trace
+            if each.step.session in rivals and each.was_flying_at(wait.mark)
         ]
         left_out = {step.id for step in (*without, *stuck)}
         order = [item for item in wait.lead_up if not _is_among(item, left_out)]
-        order += [extra_step(wait.waiter, "ROLLBACK", rival) for rival in sorted(wait.rivals)]
-        return self.play(order)
+        return self.play(
+            [*order, *(extra_step(wait.waiter, "ROLLBACK", name) for name in sorted(rivals))]
+        )
 
     def probe(self, execution: Execution, *, alone: bool) -> Execution:
         """Sends a step again in such a way that its wait lasts long enough to be seen.
