@@ -402,3 +402,38 @@ steps:
 """
         )
     assert causes(steps[4]) == [("a", 2, "row")]
+
+
+def test_whoever_queued_behind_a_statement_that_timed_out_is_freed_and_not_blamed(lab):
+    steps = lab.steps(
+        ACCOUNTS
+        + """
+sessions:
+  ddl: {lock_timeout: 2s}
+steps:
+  - a: BEGIN; SELECT * FROM accounts
+  - ddl: ALTER TABLE accounts ADD note INT
+  - app: BEGIN; UPDATE accounts SET balance = 1 WHERE id = 20
+  - wait: ddl
+"""
+    )
+    assert [cause[:2] for cause in causes(steps[2])] == [("a", 1)]
+    [wait] = steps[3].waits
+    assert (wait.blocker, wait.end, wait.released_by) == ("ddl", "released", 2)
+
+
+@pytest.mark.on("postgres")
+@pytest.mark.parametrize("ms", [3, 5, 10, 200])
+def test_a_session_that_a_failure_lets_in_is_not_blamed_for_it(lab, ms):
+    steps = lab.steps(
+        ACCOUNTS
+        + f"""
+steps:
+  - a: BEGIN; SELECT * FROM accounts
+  - ddl: BEGIN; LOCK accounts IN SHARE MODE
+  - app: BEGIN; UPDATE accounts SET balance = 1 WHERE id = 20
+  - ddl: SET lock_timeout = {ms}; ALTER TABLE accounts ADD note INT
+  - wait: ddl
+"""
+    )
+    assert [cause[:2] for cause in causes(steps[4])] == [("a", 1)]

@@ -62,7 +62,7 @@ class PostgresObserver:
             first, *later = run
             gave_up = not (later and later[-1].news == "acquired")
             if gave_up or granted:
-                # If it never got the lock, or got it by jumping the queue, the rest is as it was.
+                # If it never got the lock, or jumped the queue for it, the holders are still there.
                 is_unchanged = gave_up or first.news == "avoided"
                 rows = _in_the_way(first, self._locks(backends), backend) if is_unchanged else []
                 edges = self._told_edges(backend, first, rows, backends)

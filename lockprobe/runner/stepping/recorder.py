@@ -101,12 +101,14 @@ class Recorder:
             self._connections.engine.ping()  # A lost server is not the step's fault.
         by_time = self._is_pausing or kind in _TIMEOUTS
         if not self._record_deadlock(execution, flight.reply):
-            self._record_brief_waits(execution, gave_up=by_time)
+            self._record_brief_waits(execution, by_time=by_time)
         execution.isolation, execution.in_transaction = session.isolation, session.in_transaction
         if self._detail is Detail.TABLES:
             execution.tables = self._observer.tables(session.backend)
         execution.landed_mark = len(self._trace.history)
         self._tracker.note_activity(flight.session)
+        if self._is_pausing:
+            self._tracker.note_end_of_pause(flight.session)
         if by_time:
             self._trace.history.append(_to_end_again(execution))
         self._actors[flight.session].receive(flight.reply)
@@ -130,17 +132,17 @@ class Recorder:
             )
         return is_victim or bool(links)
 
-    def _record_brief_waits(self, execution: Execution, *, gave_up: bool) -> None:
+    def _record_brief_waits(self, execution: Execution, *, by_time: bool) -> None:
         """Those that came and went while something still moved. The statement has just ended."""
         name, is_unseen = execution.step.session, not execution.waits
         told = self._observer.past_waits(
             self._sessions[name].backend, self._backends, granted=is_unseen
         )
-        execution.gave_up = gave_up or any(each.gave_up for each in told)
+        execution.gave_up = execution.error_kind in _TIMEOUTS or any(each.gave_up for each in told)
         glimpsed = self._stepper.glimpsed(name)
-        if gave_up:
+        if by_time:
             self._tracker.keep(glimpsed)
-        self._tracker.keep([each.edge for each in told if each.gave_up and each.edge.blocker])
+        self._tracker.infer([each.edge for each in told if each.gave_up and each.edge.blocker])
         if is_unseen:
             passing = [each for each in glimpsed if each.blocker] or [each.edge for each in told]
             self._tracker.note_fleeting([each for each in passing if each.blocker != OUTSIDER])

@@ -27,6 +27,8 @@ class WaitTracker:
         self._active: set[str] = set()
         self._victims: set[str] = set()
         self._fleeting: list[WaitEdge] = []
+        self._inferred: list[ObservedWait] = []
+        self._ended_pause: str | None = None
 
     @property
     def has_waits(self) -> bool:
@@ -35,19 +37,26 @@ class WaitTracker:
     def note_activity(self, session: str) -> None:
         self._active.add(session)
 
+    def note_end_of_pause(self, session: str) -> None:
+        self._ended_pause = session
+
     def settle(self, edges: Sequence[WaitEdge]) -> None:
         """Takes the complete list of waits at a moment when nothing is running."""
         current = [each for edge in _nearest(edges) for each in self._record(edge)]
         over = [each for each in self._open if each not in current]
         # A statement that was woken may let go of one lock on its way to waiting for the next.
         self._active |= {each.waiter.session for each in over}
+        if self._ended_pause and not self._was_freed(self._ended_pause):
+            self._latest[self._ended_pause].gave_up = True
+        latecomers = self._drop_latecomers()
         for wait in (*over, *self._record_fleeting()):
-            self._close(wait)
+            if wait not in latecomers:
+                self._close(wait)
         now = len(self._trace.history)
         for wait in current:
             wait.last_step = self._last_step()
             wait.settled = range(wait.settled.start or now, now + 1)
-        self._open, self._fleeting = current, []
+        self._open, self._fleeting, self._inferred, self._ended_pause = current, [], [], None
         self._active.clear()
         self._victims.clear()
 
@@ -58,6 +67,24 @@ class WaitTracker:
             known = {each.blocker for each in self._open if each.waiter is execution.step}
             if self._names.get(edge.blocker or OUTSIDER) not in known:
                 self._open += [each for each in self._record(edge) if each not in self._open]
+
+    def infer(self, edges: Sequence[WaitEdge]) -> None:
+        """Like `keep`, with blockers that were looked up only after the statement gave up.
+
+        Those who were behind it may have the lock by then, so a look at the wait itself wins.
+        """
+        seen = [(each.waiter.session, each.lock) for each in self._open]
+        self.keep(
+            [
+                edge
+                for edge in edges
+                if not any(
+                    session == self._names[edge.waiter] and lock.same_as(edge.lock)
+                    for session, lock in seen
+                )
+            ]
+        )
+        self._inferred += self._open[len(seen) :]
 
     def note_fleeting(self, edges: Sequence[WaitEdge]) -> None:
         """Waits of a statement that has ended, which were over before all came to rest."""
@@ -73,6 +100,25 @@ class WaitTracker:
         cycle = [self._link(victim, link) for link in links]
         start = next(place for place, each in enumerate(cycle) if each.waiter is victim.step)
         victim.cycle = cycle[start:] + cycle[:start]
+
+    def _was_freed(self, session: str) -> bool:
+        """A blocker that times out may be slower to answer than the statement that this frees."""
+        blockers = {each.blocker for each in self._open if each.waiter.session == session}
+        behind = {each.waiter.session for each in self._leading_to(session)}
+        return bool(blockers) and blockers <= self._active - behind
+
+    def _drop_latecomers(self) -> list[ObservedWait]:
+        """A session that moved may have got the lock since. One that stood still had it."""
+        sure = [each for each in self._inferred if each.blocker not in self._active]
+        late = [
+            each
+            for each in self._inferred
+            if each not in sure
+            if any(other.waiter is each.waiter and other.lock.same_as(each.lock) for other in sure)
+        ]
+        for wait in late:
+            self._trace[wait.waiter].waits.remove(wait)
+        return late
 
     def _record_fleeting(self) -> list[ObservedWait]:
         edges = []
