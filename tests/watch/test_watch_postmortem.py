@@ -20,7 +20,7 @@ def shown(folder, pattern, *clients):
 def afterwards(process, folder):
     """What watch printed, and explain's text and incidents. White space is evened out."""
     process.terminate()
-    assert process.wait() == 0
+    assert process.wait() == 0, (folder / "err").read_text()
     explained = cli("explain", folder / "waits.jsonl")
     assert explained.returncode == 0, explained.stderr
     data = json.loads(cli("explain", folder / "waits.jsonl", "--format", "json").stdout)
