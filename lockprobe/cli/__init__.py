@@ -35,7 +35,11 @@ def main() -> None:
         code, problem = ExitCode.NO_ANSWER, "out of memory."
     # Python would exit with 1, as Typer does on a socket's broken pipe. That means a failed gate.
     except BaseException as error:
-        code, problem = ExitCode.NO_ANSWER, _unforeseen(error)
+        # A signal that lands inside `threading` comes out of it as a RuntimeError.
+        if isinstance(error.__context__, Interrupted) and isinstance(error, RuntimeError):
+            code, problem = error.__context__.exit_code, "interrupted"
+        else:
+            code, problem = ExitCode.NO_ANSWER, _unforeseen(error)
     else:
         sys.exit(code)
     # Only here is the exception let go, and with it the memory that its frames held.

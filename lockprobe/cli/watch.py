@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from contextlib import suppress
+from threading import Lock
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,15 +49,19 @@ def watch(
 
 def _until_signal(live: "api.Watch", pause: float) -> Counter[str]:
     """Off the main thread, so that a signal cannot land between seeing a wait and showing it."""
-    from concurrent.futures import ThreadPoolExecutor, wait
+    from concurrent.futures import ThreadPoolExecutor
 
+    # A bare lock: an Event or a future that is interrupted at the wrong moment raises RuntimeError.
+    running = Lock()
+    running.acquire()
     with ThreadPoolExecutor(1) as pool:
         try:
             following = pool.submit(_follow, live, pause)
+            following.add_done_callback(lambda _: running.release())
             # For a command that has no end of its own, a signal is the ordinary way to stop.
             with suppress(Interrupted):
                 # On Windows, Ctrl-C is noticed only between waits.
-                while not wait([following], timeout=0.25).done:
+                while not running.acquire(timeout=0.25):
                     pass
         finally:
             live.stop()

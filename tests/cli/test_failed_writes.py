@@ -148,3 +148,18 @@ cli.main()
     assert result.returncode == 3
     assert result.stderr.startswith(f"lockprobe: {message}")
     assert (result.stderr.count("\n"), "hunter2" in result.stderr) == (1, False)
+
+
+def test_a_signal_that_breaks_a_lock_on_its_way_out_is_still_an_interrupt():
+    program = """
+import signal, threading
+from lockprobe import api, cli
+def wait():
+    with (lock := threading.Lock()):
+        lock.release()  # As Condition.wait has, when the signal comes.
+        signal.raise_signal(signal.SIGINT)
+api.list_builtins = wait
+cli.main()
+"""
+    result = subprocess.run([sys.executable, "-c", program, "list"], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "lockprobe: interrupted\n")
