@@ -3,7 +3,6 @@
 import shutil
 from collections import Counter
 from contextlib import suppress
-from threading import Lock
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -51,18 +50,14 @@ def _until_signal(live: "api.Watch", pause: float) -> Counter[str]:
     """Off the main thread, so that a signal cannot land between seeing a wait and showing it."""
     from concurrent.futures import ThreadPoolExecutor
 
-    # A bare lock: an Event or a future that is interrupted at the wrong moment raises RuntimeError.
-    running = Lock()
-    running.acquire()
+    from lockprobe.model.futures import await_done
+
     with ThreadPoolExecutor(1) as pool:
         try:
             following = pool.submit(_follow, live, pause)
-            following.add_done_callback(lambda _: running.release())
             # For a command that has no end of its own, a signal is the ordinary way to stop.
             with suppress(Interrupted):
-                # On Windows, Ctrl-C is noticed only between waits.
-                while not running.acquire(timeout=0.25):
-                    pass
+                await_done(following)
         finally:
             live.stop()
     return following.result()

@@ -1,7 +1,7 @@
 """The servers of a run: each is started when first needed, and all are removed at the end."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from threading import Event
@@ -10,6 +10,7 @@ from typing import TypeVar
 from lockprobe.engines import open_engine
 from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.errors import ServerError
+from lockprobe.model.futures import await_done
 from lockprobe.model.results import Server
 from lockprobe.model.script import Guards
 from lockprobe.runner.trust import require_visible_waits
@@ -104,7 +105,8 @@ class ServerSet:
         with ThreadPoolExecutor(len(self.handles)) as pool:
             try:
                 futures = [pool.submit(job, handle) for handle in self.handles]
-                wait(futures)
+                for future in futures:
+                    await_done(future)
             except BaseException:
                 self._stop.set()
                 raise

@@ -121,6 +121,24 @@ def test_colour_on_a_terminal(variables, coloured):
     os.close(theirs)
 
 
+def test_a_signal_that_goes_to_a_worker_thread_stops_the_job():
+    program = """
+import signal, sys, threading
+from lockprobe.matrix.server_set import ServerOptions, ServerSet
+from lockprobe.servers import parse_target
+def job(handle):
+    while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "await_done":
+        handle.stop.wait(0.01)
+    signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+    print(handle.stop.wait(60))
+ServerSet([parse_target("postgres")], ServerOptions()).each(job)
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=120
+    )
+    assert (result.stdout, result.stderr.splitlines()[-1]) == ("True\n", "KeyboardInterrupt")
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 @pytest.mark.parametrize("moment", ["starting", "is ready"])
 def test_a_signal_leaves_no_throwaway_server(number, moment, tmp_path, own_tmpdir):
