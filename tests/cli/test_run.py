@@ -131,6 +131,7 @@ def job(handle):
         handle.stop.wait(0.01)
     signal.pthread_kill(threading.get_ident(), signal.SIGINT)
     print(handle.stop.wait(60))
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 ServerSet([parse_target("postgres")], ServerOptions()).each(job)
 """
     result = subprocess.run(
