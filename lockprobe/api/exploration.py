@@ -12,7 +12,7 @@ from lockprobe.api.scenarios import (
     choose_matrix,
     choose_scenarios,
 )
-from lockprobe.jobs.explore.cell import Explorer
+from lockprobe.jobs.explore.explorer import Explorer
 from lockprobe.model.errors import InputError
 from lockprobe.model.exploration import Exploration, Finding, ScenarioExploration
 from lockprobe.scenario.write import to_yaml

@@ -137,7 +137,7 @@ class TestVerdicts:
     ("budget", "code"), [({}, 3), ({"max_time": 600}, 3), ({"max_runs": 2}, 0)], ids=str
 )
 def test_only_a_budget_of_the_users_own_may_end_a_search_with_0(lab, monkeypatch, budget, code):
-    monkeypatch.setattr("lockprobe.jobs.explore.cell.MAX_RUNS", 2)
+    monkeypatch.setattr("lockprobe.jobs.explore.budget.MAX_RUNS", 2)
     cell = explore(lab, SERIAL.replace("2 WHERE id = 20", "2 WHERE id = 30"), **budget)
     assert (cell.is_complete, cell.exit_code) == (False, code)
 

@@ -1,7 +1,7 @@
 """Searches one cell within a budget, then shrinks and explains what it found."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from math import factorial, prod
 from time import monotonic
@@ -9,6 +9,7 @@ from time import monotonic
 from lockprobe.diagnosis.levels import other_levels
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.jobs.check.judge import may_end_with
+from lockprobe.jobs.explore.budget import Budget
 from lockprobe.jobs.explore.confirmation import confirmed
 from lockprobe.jobs.explore.findings import FindingClassifier, FindingKey
 from lockprobe.jobs.explore.footprints import Schema
@@ -16,13 +17,12 @@ from lockprobe.jobs.explore.independence import Independence
 from lockprobe.jobs.explore.reproduction import as_scenario
 from lockprobe.jobs.explore.search import Search
 from lockprobe.jobs.explore.shrink import shrink
-from lockprobe.matrix.cells import Matrix, failed, not_applicable
+from lockprobe.matrix.cells import Matrix
 from lockprobe.matrix.server_set import ServerHandle
-from lockprobe.model.defaults import MAX_RUNS, MAX_TIME
-from lockprobe.model.errors import ExitCode, InputError, LockprobeError
+from lockprobe.model.errors import ExitCode, InputError
 from lockprobe.model.exploration import CellExploration, Finding, FindingKind
 from lockprobe.model.names import Isolation, Outcome
-from lockprobe.model.results import Cell, Status, StepResult
+from lockprobe.model.results import Cell, StepResult
 from lockprobe.model.scenario import Scenario
 from lockprobe.model.script import Script, StepId
 from lockprobe.runner.causes.blockers import name_blockers
@@ -41,7 +41,6 @@ _REPORT_EVERY = 2.0
 
 @dataclass
 class _Tally:
-    runs: int = 0
     witnesses: dict[FindingKey, dict[StepId, Trace]] = field(default_factory=dict)
     """The first trace in which each step showed it."""
     unknown: StepResult | None = None
@@ -53,7 +52,6 @@ class _Tally:
     def add(
         self, trace: Trace, steps: tuple[StepResult, ...], classifier: FindingClassifier
     ) -> None:
-        self.runs += 1
         ran = replace(classifier.cell, steps=steps)
         for session in classifier.script.sessions:
             if levels := other_levels(ran, session):
@@ -69,73 +67,57 @@ class _Tally:
                 self.worked.add(result.number)
 
 
-@dataclass(frozen=True)
-class Explorer:
-    max_runs: int | None = None
-    max_time: float | None = None
-    """None is the default. A search that a default cuts short has no answer."""
-
-    def explore(
-        self, handle: ServerHandle, scenario: Scenario, level: Isolation, labels: Mapping[str, str]
-    ) -> CellExploration:
-        try:
-            if absent := not_applicable(handle, scenario, level, labels):
-                return CellExploration(absent)
-            return self._explore(handle, scenario, Cell(handle.server, level, labels, Status.RAN))
-        except LockprobeError as error:
-            return CellExploration(failed(handle, level, labels, error))
-
-    def _explore(self, handle: ServerHandle, scenario: Scenario, cell: Cell) -> CellExploration:
-        script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)
-        runner = ScriptRunner(handle.engine(), script, handle.stop)
-        schema = read_schema(runner)
-        search = Search(runner, independence_of(runner, schema))
-        classifier = FindingClassifier(scenario, cell, script, schema)
-        tally = _Tally()
-        max_runs, max_time = self.max_runs or MAX_RUNS, self.max_time or MAX_TIME
-        started = reported = monotonic()
-        for trace in search.traces():
-            _name_suspects(runner, trace)
-            tally.add(trace, step_results(script, trace, runner.engine.guards, {}), classifier)
-            if tally.runs >= max_runs or monotonic() - started > max_time:
-                break
-            if monotonic() - reported > _REPORT_EVERY:
-                handle.report(
-                    f"{scenario.name} at {cell.isolation.sql}: {plural(tally.runs, 'order')} tried"
-                )
-                reported = monotonic()
-        notes = (
-            *_error_notes(scenario, cell, tally),
-            *_level_notes(tally),
-            *_unsplit_notes(script, cell),
-        )
-        findings = tuple(
-            _finding(handle, runner, classifier, key, list(tally.witnesses[key].values()))
-            for key in _worst_of_each_kind(tally.witnesses)
-        )
-        gap, was_asked_for = self._gap(search, tally)
-        is_answered = not gap or was_asked_for or any(each.is_hazard for each in findings)
-        exit_code = ExitCode.OK if is_answered and not tally.unknown else ExitCode.NO_ANSWER
-        cell = replace(cell, notes=notes, exit_code=exit_code)
-        return CellExploration(cell, _orders(script), tally.runs, gap, findings)
-
-    def _gap(self, search: Search, tally: _Tally) -> tuple[str | None, bool]:
-        """Why some orders were not covered, and whether the user's own budget is the reason."""
-        if result := tally.unknown:
-            return (
-                f"In some orders step {result.number} has no known outcome. {result.reason}",
-                False,
+def search_cell(
+    handle: ServerHandle, scenario: Scenario, cell: Cell, budget: Budget
+) -> CellExploration:
+    script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)
+    runner = ScriptRunner(handle.engine(), script, handle.stop)
+    schema = read_schema(runner)
+    search = Search(runner, independence_of(runner, schema))
+    classifier = FindingClassifier(scenario, cell, script, schema)
+    tally = _Tally()
+    reported = monotonic()
+    for trace in search.traces():
+        _name_suspects(runner, trace)
+        tally.add(trace, step_results(script, trace, runner.engine.guards, {}), classifier)
+        budget.runs += 1
+        if budget.is_spent:
+            break
+        if monotonic() - reported > _REPORT_EVERY:
+            handle.report(
+                f"{scenario.name} at {cell.isolation.sql}: {plural(budget.runs, 'order')} tried"
             )
-        if not search.is_exhausted:
-            by_runs = tally.runs >= (self.max_runs or MAX_RUNS)
-            option, given = (
-                ("--max-runs", self.max_runs) if by_runs else ("--max-time", self.max_time)
-            )
-            why = f"The budget ran out; those with the fewest switches came first. Raise {option}."
-            return why, given is not None
-        if search.lost_branches:
-            return "The server decided a race differently when an order was played again.", False
-        return None, False
+            reported = monotonic()
+    notes = (
+        *_error_notes(scenario, cell, tally),
+        *_level_notes(tally),
+        *_unsplit_notes(script, cell),
+    )
+    findings = tuple(
+        _finding(handle, runner, classifier, key, list(tally.witnesses[key].values()))
+        for key in _worst_of_each_kind(tally.witnesses)
+    )
+    gap, was_asked_for = _gap(search, tally, budget)
+    is_answered = not gap or was_asked_for or any(each.is_hazard for each in findings)
+    exit_code = ExitCode.OK if is_answered and not tally.unknown else ExitCode.NO_ANSWER
+    cell = replace(cell, notes=notes, exit_code=exit_code)
+    return CellExploration(cell, _orders(script), budget.runs, gap, findings)
+
+
+def _gap(search: Search, tally: _Tally, budget: Budget) -> tuple[str | None, bool]:
+    """Why some orders were not covered, and whether the user's own budget is the reason."""
+    if result := tally.unknown:
+        return (
+            f"In some orders step {result.number} has no known outcome. {result.reason}",
+            False,
+        )
+    if not search.is_exhausted:
+        option, is_given = budget.limit
+        why = f"The budget ran out; those with the fewest switches came first. Raise {option}."
+        return why, is_given
+    if search.lost_branches:
+        return "The server decided a race differently when an order was played again.", False
+    return None, False
 
 
 def read_schema(runner: ScriptRunner) -> Schema:
