@@ -1,6 +1,7 @@
 """Who is named, and with which statements, when plain clients wait for each other."""
 
 import threading
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -33,6 +34,9 @@ def test_a_wait_is_told_once_and_ends_once(scene):
     lock = wait.transactions[0].waits_for
     assert (wait.transactions[0].sql, lock.kind, lock.table) == (WANT, "row", "accounts")
     assert lock.keys.record == (("70701",) if is_innodb(scene.engine) else ("'(0,1)'",))
+    # MySQL times a wait in whole seconds, so only after one is it sure to have grown.
+    told = time.monotonic()
+    viewer.until(lambda: time.monotonic() > told + 1)
     viewer.look(2)
     holder.run("COMMIT")
     viewer.until(lambda: viewer.records(waiter)[-1].ending)
