@@ -25,17 +25,22 @@ def explore(
     params: ParamChoice = None,
     max_runs: int | None = None,
     max_time: float | None = None,
+    race_time: float | None = None,
 ) -> Exploration:
-    """Tries the orders that keep each session's own. The budgets are for each cell.
+    """Tries the orders that keep each session's own, then races the sessions.
 
+    The budgets are for each cell, and a `race_time` of 0 turns the racing off.
     A search that finds no hazard before a default budget runs out has the exit code 3.
     """
     if not all(budget is None or budget > 0 for budget in (max_runs, max_time)):
         raise InputError("--max-runs and --max-time must be above zero.")
+    if race_time is not None and not race_time >= 0:
+        raise InputError("--race-time must be zero or more.")
     chosen = choose_scenarios(scenarios, params)
     matrix = choose_matrix(isolation)
+    explorer = Explorer(max_runs, max_time, race_time)
     with servers_for(db) as servers:
-        cells = matrix.each_cell(chosen, servers, Explorer(max_runs, max_time).explore)
+        cells = matrix.each_cell(chosen, servers, explorer.explore)
     return Exploration(tuple(map(ScenarioExploration, chosen, cells)))
 
 

@@ -8,7 +8,7 @@ from lockprobe import api
 from lockprobe.cli import options
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
-from lockprobe.model.defaults import MAX_RUNS, MAX_TIME
+from lockprobe.model.defaults import MAX_RUNS, MAX_TIME, RACE_TIME
 from lockprobe.model.script import Guards
 
 MaxRuns = Annotated[
@@ -25,6 +25,15 @@ MaxTime = Annotated[
         help=f"The longest to search in each cell. Default: {MAX_TIME:g}.",
     ),
 ]
+RaceTime = Annotated[
+    float | None,
+    typer.Option(
+        "--race-time",
+        metavar="SECONDS",
+        help="How long to race the sessions in each cell, for deadlocks inside a statement."
+        f" 0 turns it off. Default: {RACE_TIME:g}.",
+    ),
+]
 Save = Annotated[
     str | None,
     typer.Option("--save", metavar="FOLDER", help="Write each finding there, as a scenario."),
@@ -38,6 +47,7 @@ def explore(
     assignments: options.Set = None,
     max_runs: MaxRuns = None,
     max_time: MaxTime = None,
+    race_time: RaceTime = None,
     save: Save = None,
     form: Format = None,
     output: Outputs = None,
@@ -61,6 +71,7 @@ def explore(
                 params=params,
                 max_runs=max_runs,
                 max_time=max_time,
+                race_time=race_time,
             )
         others = {"json": lambda: exploration_json(result)}
         destinations.write(Views(lambda: exploration_report(result), others, is_gate=True))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from lockprobe.model.errors import ExitCode
+from lockprobe.model.races import Race
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Scenario
 
@@ -13,11 +14,16 @@ class FindingKind(StrEnum):
 
     DEADLOCK = "deadlock"
     SERIALIZATION = "serialization"
+    INVARIANT = "invariant"
     WAIT = "wait"
 
     @property
     def noun(self) -> str:
-        return "A serialization failure" if self is FindingKind.SERIALIZATION else f"A {self}"
+        nouns = {
+            FindingKind.SERIALIZATION: "A serialization failure",
+            FindingKind.INVARIANT: "A broken invariant",
+        }
+        return nouns.get(self, f"A {self}")
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class Finding:
     cell: Cell
     """A run of that scenario, with the causes."""
     is_expected: bool = False
+    race: Race | None = None
+    """Set if no order of whole steps brings it about, so that `cell` does not show it."""
 
     @property
     def is_hazard(self) -> bool:
@@ -47,6 +55,10 @@ class CellExploration:
     incomplete: str | None = None
     """Why some orders were not covered."""
     findings: tuple[Finding, ...] = ()
+    covers: str = ""
+    """One line on what a complete search covers."""
+    rounds: int = 0
+    """How many times sessions were raced against each other."""
 
     @property
     def is_complete(self) -> bool:

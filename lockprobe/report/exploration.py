@@ -78,7 +78,8 @@ def _as_result(scenario: ScenarioExploration) -> ScenarioResult:
 def _table(scenario: ScenarioExploration, result: ScenarioResult, places: Places) -> TableBlock:
     sweeps = by_params(result)
     size, rows = len(sweeps[0]), []
-    for label in (*FindingKind, "runs", "search"):
+    kinds = [kind for kind in FindingKind if kind is not FindingKind.INVARIANT]
+    for label in (*kinds, "runs", "search"):
         entries = [absent(each.cell) or _entry(each, label) for each in scenario.cells]
         lines = [entries[start : start + size] for start in range(0, len(entries), size)]
         rows += sweep_rows(label, places, sweeps, lines)
@@ -125,8 +126,8 @@ def _statement(step: StepResult) -> str:
 
 
 def _shows(step: StepResult, kind: FindingKind) -> bool:
-    if kind is FindingKind.WAIT:
-        return step.blocked
+    if kind in (FindingKind.WAIT, FindingKind.INVARIANT):
+        return step.blocked and kind is FindingKind.WAIT
     return step.outcome is Outcome(kind) or (kind is FindingKind.DEADLOCK and bool(step.cycle))
 
 
@@ -144,6 +145,7 @@ def _coverage(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
         yield Callout(places.cells(where), f"The search is not complete. {why}", tone=Tone.WARNING)
     if ran and not gaps:
         yield Paragraph(
-            f"The search is complete: each of the {ran[0].orders:,} orders was run, cannot happen,"
-            " or only swaps steps that cannot affect each other in one that was run."
+            ran[0].covers
+            or f"The search is complete: each of the {ran[0].orders:,} orders was run, cannot"
+            " happen, or only swaps steps that cannot affect each other in one that was run."
         )

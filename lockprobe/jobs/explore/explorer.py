@@ -18,6 +18,7 @@ from lockprobe.model.scenario import Scenario
 class Explorer:
     max_runs: int | None = None
     max_time: float | None = None
+    race_time: float | None = None
 
     def explore(
         self, handle: ServerHandle, scenario: Scenario, level: Isolation, labels: Mapping[str, str]
