@@ -136,8 +136,10 @@ def _could_apply(handle: ServerHandle, scenario: Scenario) -> bool:
 
 
 def _exit_code(scenario: Scenario, cell: Cell) -> ExitCode:
-    if any(step.outcome is Outcome.UNKNOWN for step in cell.steps):
+    if any(step.outcome is Outcome.UNKNOWN for step in (*cell.steps, *cell.after)):
         return ExitCode.NO_ANSWER
+    if any(query.error for query in cell.after):
+        return ExitCode.BAD_INPUT
     for step, result in zip(scenario.steps, cell.steps, strict=True):
         if result.outcome is Outcome.ERROR:
             server = cell.server

@@ -218,6 +218,8 @@ class Cell:
     """How many of the repeated runs ended this way."""
     variations: tuple["Cell", ...] = ()
     """The other ways in which repeated runs ended, each with its own count."""
+    after: tuple[StepResult, ...] = ()
+    """The queries of the invariants. They are `not_run` unless every session finished."""
 
     @property
     def endings(self) -> tuple["Cell", ...]:

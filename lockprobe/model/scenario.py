@@ -110,6 +110,16 @@ class Together:
 
 
 @dataclass(frozen=True)
+class Invariant:
+    """A query under `after`, and the rows that it must give once every session has finished."""
+
+    sql: ByEngine
+    rows: tuple[Rule[ExpectedRows], ...]
+    where: Location
+    name: str | None = None
+
+
+@dataclass(frozen=True)
 class SetupSql:
     sql: ByEngine
 
@@ -147,6 +157,7 @@ class Scenario:
     setup: tuple[SetupSql | SetupFile | SetupFill, ...] = ()
     sessions: Mapping[str, SessionPins] = field(default_factory=dict)
     together: tuple[Together, ...] = ()
+    after: tuple[Invariant, ...] = ()
     accepted_mutations: tuple[Text, ...] = ()
     """The names of changes that `check --mutate` may find no expectation for."""
     source: str = field(default="", compare=False, repr=False)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from lockprobe.model.names import Isolation
 from lockprobe.model.scenario import Location, Pause
 
+AFTER = "after"
+
 
 @dataclass(frozen=True)
 class SetupStatement:
@@ -104,10 +106,17 @@ class Script:
     sessions: Mapping[str, SessionSettings]
     """Every session that has a step, in order of appearance."""
     order: tuple[BoundStep | Pause, ...]
+    after: tuple[BoundStep, ...] = ()
+    """The queries of the invariants, in the session AFTER."""
 
     @property
     def steps(self) -> tuple[BoundStep, ...]:
         return tuple(item for item in self.order if isinstance(item, BoundStep))
+
+    @property
+    def afterwards(self) -> "Script":
+        """The queries of the invariants, as a script of their own."""
+        return Script((), {AFTER: SessionSettings(Isolation.READ_COMMITTED)}, self.after)
 
     @property
     def texts(self) -> Iterator[str]:

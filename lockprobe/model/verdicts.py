@@ -14,11 +14,13 @@ class Difference:
     cell: Cell
     """The ending in which it was seen, where repeated runs had several."""
     steps: tuple[StepResult, ...]
-    """The one step that differs, or all those of an expectation about several."""
+    """The one step that differs, or all those of an expectation about several, or none."""
     expected: str
     observed: str
     hint: str | None = None
     """Where the two look alike: how they differ, and what to write. Full sentences."""
+    query: StepResult | None = None
+    """That of a broken invariant."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,9 @@ def difference_finding(
         ("observed", first.observed),
         *([("hint", first.hint)] if first.hint else []),
     ]
-    if len(first.steps) == 1:
+    if first.query:
+        headline = f"after the steps: {first.query.name or shorten(first.query.sql)}"
+    elif len(first.steps) == 1:
         step = first.steps[0]
         headline = f"step {step.number}, {step.session}: {shorten(step.sql)}"
         if explanation := explain_step(first.cell, step):
@@ -88,6 +90,5 @@ def summary(result: CheckResult) -> Paragraph:
 
 
 def _gist(difference: Difference) -> Hashable:
-    step = difference.steps[0]
-    cause = explain_step(difference.cell, step)
-    return (difference.where, step.number, difference.expected, difference.observed, cause)
+    causes = [(step.number, explain_step(difference.cell, step)) for step in difference.steps[:1]]
+    return (difference.where, difference.expected, difference.observed, *causes)

@@ -8,12 +8,13 @@ from lockprobe.diagnosis.failures import describe_condition
 from lockprobe.diagnosis.steps import Explanation, explain_step
 from lockprobe.diagnosis.wording import plural, returned_rows
 from lockprobe.model.names import Outcome
-from lockprobe.model.results import Cell, RunResult, ScenarioResult, Status
+from lockprobe.model.results import Cell, RunResult, ScenarioResult, Status, StepResult
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
 from lockprobe.report.comparison import by_params, comparison, result_summary, results_differ
 from lockprobe.report.details import cell_details
 from lockprobe.report.places import Places, grouped
 from lockprobe.report.remedies import remedy_report
+from lockprobe.sql.shorten import shorten
 
 _KEY_OR_COUNT = re.compile(r"\((?!mode).*?\)|the start of the index|(?<!step )\b[\d,]+( rows?)?")
 
@@ -35,6 +36,7 @@ def findings(scenario: ScenarioResult, places: Places) -> Iterator[Block]:
     yield from _causes(scenario, places)
     yield from variations(scenario.cells, places)
     yield from _different_rows(scenario, places)
+    yield from _end_states(scenario, places)
     yield from _verdict(scenario)
     yield from _unfit_sessions(scenario.cells, places)
     yield from notes(scenario.cells, places)
@@ -134,6 +136,26 @@ def _different_rows(result: ScenarioResult, places: Places) -> Iterator[Block]:
                     for alike, sample in samples
                 ]
                 yield Callout(f"Step {step.number}", f"{step.session} gets different rows.", facts)
+
+
+def _end_states(result: ScenarioResult, places: Places) -> Iterator[Block]:
+    endings = [ending for cell in result.cells for ending in cell.endings if ending.after]
+    for place, query in enumerate(endings[0].after if endings else ()):
+        answers = grouped((_answer(ending.after[place]), ending) for ending in endings)
+        facts = [
+            (
+                "gives",
+                answer if places.is_everywhere(alike) else f"{answer} ({places.cells(alike)})",
+            )
+            for answer, alike in answers.items()
+        ]
+        yield Callout("After the steps", query.name or shorten(query.sql), facts)
+
+
+def _answer(query: StepResult) -> str:
+    if query.error:
+        return f"an error: {query.error.message}"
+    return returned_rows(query) if query.sent else "nothing, as a session never finished"
 
 
 def _unfit_sessions(cells: Sequence[Cell], places: Places) -> Iterator[Block]:

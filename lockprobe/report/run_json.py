@@ -70,6 +70,7 @@ def _ending(cell: Cell, verbose: bool) -> Json:
     return {
         "runs": cell.count if cell.steps else 0,
         "steps": [_step(step, verbose) for step in cell.steps],
+        "after": [_step(query, verbose) for query in cell.after],
         "unfit_sessions": [
             {"session": name, "transaction": state.transaction, "timeouts": dict(state.timeouts)}
             for name, state in cell.unfit.items()

@@ -14,7 +14,7 @@ from lockprobe.runner.causes.blockers import name_blockers
 from lockprobe.runner.causes.locks import trace_locks
 from lockprobe.runner.causes.plans import find_plans
 from lockprobe.runner.causes.replays import Replays
-from lockprobe.runner.outcomes import step_results
+from lockprobe.runner.outcomes import after_results, step_results
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.runner.stepping.trace import Trace
@@ -26,6 +26,7 @@ class Ending:
     notes: tuple[str, ...]
     unfit: dict[str, Condition]
     count: int
+    after: tuple[StepResult, ...]
 
 
 def run_cell(
@@ -39,7 +40,7 @@ def run_cell(
 ) -> list[Ending]:
     """The most common ending comes first. Without `causes`, a wait names only its blocker."""
     runner = ScriptRunner(engine, script, stop)
-    runs = (runner.play(script.order, Detail.CONDITIONS) for _ in range(repeat))
+    runs = (runner.play(script.order, Detail.CONDITIONS, with_after=True) for _ in range(repeat))
     traces = _alike((trace, 1) for trace in runs)
     for trace, _ in traces:
         if (replays := Replays(runner, trace)).are_possible:
@@ -60,7 +61,7 @@ def _alike(traces: Iterable[tuple[Trace, int]]) -> list[tuple[Trace, int]]:
 
 def _fingerprint(trace: Trace) -> Hashable:
     """Rows may hold times or random ids, so only their number counts unless they are judged."""
-    return tuple(
+    return trace.after and _fingerprint(trace.after), *(
         (
             id,
             reply
@@ -99,4 +100,4 @@ def _explain(
         *no_match_notes(steps, engine.server.engine),
     )
     unfit = {name: state for name, state in trace.conditions.items() if state != Condition()}
-    return Ending(steps, notes, unfit, count)
+    return Ending(steps, notes, unfit, count, after_results(script, trace, engine.guards))

@@ -61,6 +61,12 @@ def step_results(
     return tuple(results)
 
 
+def after_results(script: Script, trace: Trace, guards: Guards) -> tuple[StepResult, ...]:
+    return step_results(
+        script.afterwards, trace.after or Trace(timed_out=trace.timed_out), guards, {}
+    )
+
+
 def _is_nowait(error: StepError | None) -> bool:
     return bool(error and error.budget and error.budget.seconds == 0)
 

@@ -7,7 +7,7 @@ from threading import Event
 
 from lockprobe.engines.inspection import rows_of
 from lockprobe.engines.protocol import AnyEngine
-from lockprobe.model.script import BoundStep, Script
+from lockprobe.model.script import BoundStep, Script, SessionSettings
 from lockprobe.model.values import Row, Value
 from lockprobe.runner.setup import run_setup
 from lockprobe.runner.stepping.actor import SavedValues, SqlActor
@@ -31,35 +31,50 @@ class ScriptRunner:
         scheduler: Callable[[Trace], Scheduler] | None = None,
         saved: Mapping[str, list[Value]] | None = None,
         seconds: float | None = None,
+        with_after: bool = False,
     ) -> Trace:
         """With a `scheduler`, only each session's own order is kept.
 
         `saved` stands in for the values of steps that `order` leaves out.
         """
         steps = [action for action in order if isinstance(action, BoundStep)]
-        values = SavedValues(steps, saved or {})
-        with self._fresh_database() as (connections, notes):
-            actors = {}
-            for name, settings in self.script.sessions.items():
-                if own := [step for step in steps if step.session == name]:
-                    session = connections.sessions[name] = self.engine.open_session(settings)
-                    actors[name] = SqlActor(own, values, session.literal)
+        values, seconds = SavedValues(steps, saved or {}), seconds or self.engine.guards.cell
+        with self._fresh_database() as notes:
             trace = Trace(saved=values.values, notes=notes)
-            Recorder(connections, actors, trace, detail).run(
-                scheduler(trace) if scheduler else FixedOrder(order),
-                seconds or self.engine.guards.cell,
-            )
+            with self._recorder(self.script.sessions, steps, values, trace, detail) as recorder:
+                recorder.run(scheduler(trace) if scheduler else FixedOrder(order), seconds)
+            # By now the sessions have gone, and with them whatever they had not committed.
+            if with_after and self.script.after and trace.is_finished:
+                script, trace.after = self.script.afterwards, Trace()
+                values = SavedValues(script.steps, trace.saved)
+                with self._recorder(script.sessions, script.steps, values, trace.after) as recorder:
+                    recorder.run(FixedOrder(script.order), seconds)
         return trace
 
     def read_catalog(self, query: str) -> Sequence[Row]:
         """As the setup leaves it."""
-        with self._fresh_database() as (connections, _):
+        with self._fresh_database(), closing(Connections(self.engine, self.stop)) as connections:
             session = connections.sessions["catalog"] = self.engine.open_setup()
             return rows_of(session.execute, query)
 
     @contextmanager
-    def _fresh_database(self) -> Iterator[tuple[Connections, tuple[str, ...]]]:
+    def _fresh_database(self) -> Iterator[tuple[str, ...]]:
         with self.engine.exclusive(self.script, self.stop):
-            notes = run_setup(self.engine, self.script.setup, self.stop)
-            with closing(Connections(self.engine, self.stop)) as connections:
-                yield connections, notes
+            yield run_setup(self.engine, self.script.setup, self.stop)
+
+    @contextmanager
+    def _recorder(
+        self,
+        sessions: Mapping[str, SessionSettings],
+        steps: Sequence[BoundStep],
+        values: SavedValues,
+        trace: Trace,
+        detail: Detail = Detail.NONE,
+    ) -> Iterator[Recorder]:
+        with closing(Connections(self.engine, self.stop)) as connections:
+            actors = {}
+            for name, settings in sessions.items():
+                if own := [step for step in steps if step.session == name]:
+                    session = connections.sessions[name] = self.engine.open_session(settings)
+                    actors[name] = SqlActor(own, values, session.literal)
+            yield Recorder(connections, actors, trace, detail)

@@ -11,6 +11,7 @@ from lockprobe.model.scenario import (
     ByEngine,
     Expectation,
     ExpectedRows,
+    Invariant,
     Pause,
     Rule,
     Scenario,
@@ -56,6 +57,7 @@ def build(file: shape.File, name: str, path: Path | None) -> Scenario:
         together=tuple(
             each for entry in file.together or [] for each in together(entry, steps, params)
         ),
+        after=tuple(_invariant(entry, params) for entry in file.after or []),
         accepted_mutations=tuple(name.text for name in file.accept_mutations or []),
     )
 
@@ -207,13 +209,19 @@ def _step(step: shape.StepEntry, number: int, params: Params, sessions: Collecti
     )
 
 
+def _invariant(entry: shape.AfterEntry, params: Params) -> Invariant:
+    start = entry.sql if isinstance(entry.sql, Scalar) else next(iter(entry.sql))
+    rows = _rules(_rows, entry.rows, start, params)
+    return Invariant(_by_engine(entry.sql), rows, start.where, _prose(entry.name))
+
+
 def _rules(
-    read: Callable[[V], T], given: dict[Scalar, V] | V | None, session: Scalar, params: Params
+    read: Callable[[V], T], given: dict[Scalar, V] | V | None, owner: Scalar, params: Params
 ) -> tuple[Rule[T], ...]:
     if given is None:
         return ()
     if not isinstance(given, dict):
-        place = given if isinstance(given, Scalar) else session
+        place = given if isinstance(given, Scalar) else owner
         return (Rule(Selector(), read(given), place.where),)
     _check_count(list(given), limits.SELECTORS, "selectors here")
     rules = []

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.scenario import (
+    Invariant,
     Scenario,
     SessionPins,
     SetupFile,
@@ -16,7 +17,15 @@ from lockprobe.model.scenario import (
     Step,
     Text,
 )
-from lockprobe.model.script import BoundStep, Fill, Script, SessionSettings, SetupStatement, SqlFile
+from lockprobe.model.script import (
+    AFTER,
+    BoundStep,
+    Fill,
+    Script,
+    SessionSettings,
+    SetupStatement,
+    SqlFile,
+)
 from lockprobe.scenario import words
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.nodes import locate
@@ -53,7 +62,8 @@ def prepare(
         else item
         for item in scenario.script
     )
-    return Script(tuple(setup), sessions, tuple(order))
+    after = (_query(each, number, filler) for number, each in enumerate(scenario.after, 1))
+    return Script(tuple(setup), sessions, tuple(order), tuple(after))
 
 
 def read(text: Text, parse: Callable[[str], T], filler: Filler) -> T:
@@ -76,6 +86,12 @@ def _bound(step: Step, ordinal: int, scenario: Scenario, filler: Filler) -> Boun
     return BoundStep(
         step.session, ordinal, parts, step.where, step.number, step.name, step.save, rows_matter
     )
+
+
+def _query(invariant: Invariant, number: int, filler: Filler) -> BoundStep:
+    parts = filler.parts(for_engine(invariant.sql, filler.engine, "This query"))
+    where, name = invariant.where, invariant.name
+    return BoundStep(AFTER, number, parts, where, number, name, rows_matter=True)
 
 
 def _settings(pins: SessionPins, isolation: Isolation, filler: Filler) -> SessionSettings:

@@ -245,6 +245,16 @@ class TogetherEntry(_Shape):
                 raise key.mistake(f"{quote(key)} needs at least two steps.")
 
 
+class AfterEntry(_Shape):
+    """A query, and the rows that it must give once every session has finished."""
+
+    sql: Sql
+    rows: Rows
+    """The rows that it must return, or a mapping by selector."""
+    name: Word | None = None
+    """What reports call it."""
+
+
 class File(_Shape):
     """SQL for several sessions, run step by step to see who blocks whom."""
 
@@ -266,6 +276,8 @@ class File(_Shape):
     """The statements, in the order in which they are sent."""
     together: list[TogetherEntry] | None = None
     """Expectations about several steps at once."""
+    after: list[AfterEntry] | None = None
+    """Invariants: what must hold at the end, in whatever order the steps ran."""
     accept_mutations: list[Key] | None = None
     """The changes of `check --mutate` that no expectation needs to catch, by name."""
 

@@ -51,6 +51,8 @@ def verify(scenario: Scenario) -> None:
     for step in scenario.steps:
         selectors.refuse_ties(step.expect, scenario, meaning=frozenset)
         selectors.refuse_ties(step.rows, scenario, meaning=tuple)
+    for invariant in scenario.after:
+        selectors.refuse_ties(invariant.rows, scenario, meaning=tuple)
 
 
 def _check_remarks(scenario: Scenario, engine: EngineName, files: Iterable[Path]) -> None:
@@ -81,6 +83,7 @@ def _sql(scenario: Scenario) -> Iterator[ByEngine]:
         elif isinstance(entry, SetupFill):
             yield from entry.columns.values()
     yield from (step.sql for step in scenario.steps)
+    yield from (invariant.sql for invariant in scenario.after)
 
 
 def _check_combinations(scenario: Scenario) -> None:
@@ -128,6 +131,8 @@ class _Names:
                         f"is used by step {step.number}, before step {saver.number} "
                         f"(line {saver.where.line}) has saved it."
                     )
+        for invariant in self.scenario.after:
+            self._use(invariant.sql.values())
 
     def try_every_value(
         self,

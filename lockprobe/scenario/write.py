@@ -10,13 +10,24 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from lockprobe.model.names import GROUPS, EngineName
-from lockprobe.model.scenario import ByEngine, Pause, Scenario, SetupFile, SetupFill, SetupSql, Step
+from lockprobe.model.scenario import (
+    ByEngine,
+    Invariant,
+    Pause,
+    Scenario,
+    Selector,
+    SetupFile,
+    SetupFill,
+    SetupSql,
+    Step,
+)
+from lockprobe.scenario.selectors import canonical
 
 _PLAIN = re.compile(r"(?!(?i:true|false|null)\Z)[A-Za-z][^#\n\t]*(?<![: ])")
 
 
 def to_yaml(scenario: Scenario, folder: Path) -> str:
-    """For a file in `folder`. It leaves out `about` and all expectations."""
+    """For a file in `folder`. It leaves out `about`, and what the steps expect."""
     home = scenario.path.parent if scenario.path else Path()
 
     def moved(path: str) -> str:
@@ -35,6 +46,7 @@ def to_yaml(scenario: Scenario, folder: Path) -> str:
             for name, pins in scenario.sessions.items()
         },
         "steps": list(map(_step, scenario.script)),
+        "after": list(map(_invariant, scenario.after)),
     }
     yaml, stream = YAML(), io.StringIO()
     yaml.width = 1_000_000  # Folding a line of SQL would end a `--` comment somewhere else.
@@ -66,6 +78,18 @@ def _step(step: Step | Pause) -> object:
     }
 
 
+def _invariant(invariant: Invariant) -> object:
+    rows = {
+        canonical(rule.selector): [row[0] if len(row) == 1 else list(row) for row in rule.value]
+        for rule in invariant.rows
+    }
+    return {
+        **({"name": invariant.name} if invariant.name else {}),
+        "sql": _by_engine(invariant.sql),
+        "rows": rows.popitem()[1] if list(rows) == [canonical(Selector())] else rows,
+    }
+
+
 def _by_engine(texts: ByEngine, change: Callable[[str], str] = str) -> object:
     values = {str(engine): change(text.value) for engine, text in texts.items()}
     if len(values) == len(EngineName) and len(set(values.values())) == 1:
@@ -83,6 +107,8 @@ def _styled(node: object) -> object:
         return {_styled(key): _styled(value) for key, value in node.items()}
     if isinstance(node, list):
         return list(map(_styled, node))
+    if node is None:
+        return None
     text = str(node)
     if "\n" in text.strip() and text == text.strip():
         return LiteralScalarString(text)

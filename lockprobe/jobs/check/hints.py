@@ -5,6 +5,10 @@ from collections.abc import Iterator, Sequence
 from lockprobe.diagnosis.wording import listing
 from lockprobe.model.scenario import Expectation
 
+NEVER_FINISHED = (
+    "`after` runs once every session has finished, and one never did. End the wait with a further"
+    " step, or give `rows` only for the other cells."
+)
 ROWS_NEVER_CAME = (
     "It never ended, so it has no rows. Add a step that releases it, or give 'rows' a selector"
     " that leaves this cell out."

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import TypeVar
 
 from lockprobe.diagnosis.wording import listing, sample_rows
-from lockprobe.jobs.check.hints import ROWS_NEVER_CAME, near_miss
+from lockprobe.jobs.check.hints import NEVER_FINISHED, ROWS_NEVER_CAME, near_miss
 from lockprobe.jobs.check.rows import rows_match
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, ScenarioResult, StepResult, WaitEnd
@@ -16,6 +16,7 @@ from lockprobe.scenario.selectors import choose, matches
 T = TypeVar("T")
 
 OK = (Expectation(Outcome.OK),)
+ROLLED_BACK = (Outcome.DEADLOCK, Outcome.SERIALIZATION)
 _IN_A_DEADLOCK = (*OK, Expectation(Outcome.BLOCKED), Expectation(Outcome.DEADLOCK))
 
 
@@ -81,7 +82,24 @@ def observed(result: StepResult) -> Expectation:
     )
 
 
+def broken_invariants(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
+    for invariant, query in zip(scenario.after, cell.after, strict=True):
+        rule = _rule(invariant.rows, cell)
+        if rule and not rows_match(rule.value, query, cell.server.engine):
+            seen = query.error.message if query.error else _rows(query)
+            seen, hint = (seen, None) if query.sent else (Outcome.NOT_RUN, NEVER_FINISHED)
+            yield Difference(query.where, cell, (), _expected_rows(rule.value), seen, hint, query)
+
+
 def _differences(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
+    of_steps = list(_step_differences(scenario, cell))
+    yield from of_steps
+    # Work that the server undid unexpectedly is the fault, and the end state only follows from it.
+    if not any(step.outcome in ROLLED_BACK for each in of_steps for step in each.steps):
+        yield from broken_invariants(scenario, cell)
+
+
+def _step_differences(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
     for step, result in zip(scenario.steps, cell.steps, strict=True):
         expectations = allowed(scenario, step, cell)
         if not meets(result, expectations):

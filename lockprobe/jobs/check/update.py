@@ -120,7 +120,10 @@ def _moved(result: ScenarioResult, scenario: Scenario) -> ScenarioResult:
         steps = tuple(
             replace(step, where=scenario.steps[step.number - 1].where) for step in cell.steps
         )
-        return replace(cell, steps=steps, variations=tuple(map(move, cell.variations)))
+        after = tuple(
+            replace(query, where=scenario.after[query.number - 1].where) for query in cell.after
+        )
+        return replace(cell, steps=steps, after=after, variations=tuple(map(move, cell.variations)))
 
     return ScenarioResult(
         replace(scenario, params=result.scenario.params), tuple(map(move, result.cells))

@@ -77,6 +77,7 @@ class Recorder:
                 self._trace.history.append(cancel)
                 self._stepper.cancel(cancel.session)
             case None:
+                self._trace.is_finished = not (ready or waiting)
                 return False
         return True
 

@@ -102,6 +102,10 @@ class Trace:
     seconds: float = 0
     timed_out: bool = False
     """The guard over the whole cell ended it."""
+    is_finished: bool = False
+    """Every session came to its end."""
+    after: "Trace | None" = None
+    """That of the invariants' queries, if they were asked for and every session finished."""
 
     def __getitem__(self, step: BoundStep) -> Execution:
         return self.executions[step.id]
