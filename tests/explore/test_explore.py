@@ -116,7 +116,7 @@ class TestVerdicts:
 
     def test_a_small_budget_goes_to_few_switches_and_is_not_called_complete(self, lab):
         cell = explore(lab, SERIAL, max_runs=5)
-        assert (cell.runs, cell.is_complete) == (5, False)
+        assert (cell.runs, cell.is_complete) == (4, False)  # One is left for shrinking.
         assert "deadlock" in [finding.kind for finding in cell.findings]
         assert not explore(lab, SERIAL, max_time=1e-9).is_complete
 

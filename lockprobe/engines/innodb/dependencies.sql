@@ -7,6 +7,12 @@ SELECT event_object_table, FALSE, NULL FROM information_schema.triggers WHERE tr
 UNION ALL
 SELECT routine_name, FALSE, NULL FROM information_schema.routines WHERE routine_schema = DATABASE()
 UNION ALL
+-- The built-in functions through which sessions meet.
+SELECT name, FALSE, NULL FROM (
+    SELECT 'get_lock' AS name UNION SELECT 'release_lock' UNION SELECT 'release_all_locks'
+    UNION SELECT 'is_free_lock' UNION SELECT 'is_used_lock' UNION SELECT 'uuid_short'
+) AS built_in
+UNION ALL
 SELECT table_name, FALSE, NULL FROM information_schema.columns
 WHERE table_schema = DATABASE() AND column_default LIKE '%nextval(%'
 UNION ALL

@@ -17,7 +17,13 @@ SELECT
 FROM pg_class
 WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
 UNION ALL
-SELECT proname::text, false, NULL FROM pg_proc WHERE oid >= 16384
+-- The functions that may do more than compute a value.
+SELECT DISTINCT proname::text, false, NULL
+FROM pg_proc
+JOIN pg_language ON pg_language.oid = prolang
+WHERE CASE WHEN pg_proc.oid >= 16384 THEN provolatile <> 'i' OR lanname NOT IN ('c', 'internal')
+        ELSE provolatile = 'v' OR proname ~ '_to_xml|^txid_' END
+    AND proname !~ '^(random|gen_random_uuid|uuidv.|uuid_generate_v.|clock_timestamp|timeofday)$'
 UNION ALL
 SELECT child.relname::text, true, parent.relname::text
 FROM pg_constraint

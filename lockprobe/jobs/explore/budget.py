@@ -4,30 +4,40 @@ from time import monotonic
 
 from lockprobe.model.defaults import MAX_RUNS, MAX_TIME
 
+# The part that the search leaves for shrinking, once it has found something.
+_RESERVE = 0.2
+
 
 class Budget:
     """None is a default. A search that a default cuts short has no answer."""
 
     def __init__(self, max_runs: int | None, max_time: float | None) -> None:
         self.runs = 0
-        self._max_runs, self._max_time = max_runs, max_time
-        self._deadline = monotonic() + (max_time or MAX_TIME)
+        self._given = {"--max-runs": max_runs, "--max-time": max_time}
+        self._max_runs, self._max_time = max_runs or MAX_RUNS, max_time or MAX_TIME
+        self._started = monotonic()
 
     @property
     def seconds_left(self) -> float:
-        return max(0, self._deadline - monotonic())
+        return max(0, self._started + self._max_time - monotonic())
 
     @property
     def is_spent(self) -> bool:
-        return self._has_no_runs or not self.seconds_left
+        return max(self._used().values()) >= 1
+
+    @property
+    def is_low(self) -> bool:
+        return max(self._used().values()) >= 1 - _RESERVE
 
     @property
     def limit(self) -> tuple[str, bool]:
-        """The option that ended the search, and whether the user gave it."""
-        if self._has_no_runs:
-            return "--max-runs", self._max_runs is not None
-        return "--max-time", self._max_time is not None
+        """The option that is nearest to its end, and whether the user gave it."""
+        used = self._used()
+        option = max(used, key=used.__getitem__)
+        return option, self._given[option] is not None
 
-    @property
-    def _has_no_runs(self) -> bool:
-        return self.runs >= (self._max_runs or MAX_RUNS)
+    def _used(self) -> dict[str, float]:
+        return {
+            "--max-runs": self.runs / self._max_runs,
+            "--max-time": (monotonic() - self._started) / self._max_time,
+        }

@@ -1,8 +1,9 @@
 """Searches one cell within a budget, then shrinks and explains what it found."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from math import factorial, prod
 from time import monotonic
 
@@ -10,13 +11,13 @@ from lockprobe.diagnosis.levels import other_levels
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.jobs.check.judge import may_end_with
 from lockprobe.jobs.explore.budget import Budget
-from lockprobe.jobs.explore.confirmation import confirmed
-from lockprobe.jobs.explore.findings import FindingClassifier, FindingKey
+from lockprobe.jobs.explore.confirmation import Footprints
+from lockprobe.jobs.explore.findings import FindingClassifier, FindingKey, is_judged
 from lockprobe.jobs.explore.footprints import Schema
-from lockprobe.jobs.explore.independence import Independence
 from lockprobe.jobs.explore.reproduction import as_scenario
 from lockprobe.jobs.explore.search import Search
-from lockprobe.jobs.explore.shrink import shrink
+from lockprobe.jobs.explore.shrink import Shrinker
+from lockprobe.jobs.explore.states import States
 from lockprobe.matrix.cells import Matrix
 from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.errors import ExitCode, InputError
@@ -24,10 +25,10 @@ from lockprobe.model.exploration import CellExploration, Finding, FindingKind
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, StepResult
 from lockprobe.model.scenario import Scenario
-from lockprobe.model.script import Script, StepId
+from lockprobe.model.script import Guards, Script, StepId
 from lockprobe.runner.causes.blockers import name_blockers
 from lockprobe.runner.causes.replays import Replays
-from lockprobe.runner.outcomes import step_results
+from lockprobe.runner.outcomes import after_results, step_results
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.standing import standing_cycles
 from lockprobe.runner.stepping.trace import Trace
@@ -37,6 +38,10 @@ from lockprobe.sql.statement import split
 # Shrinking is greedy, so different witnesses can end at different lengths.
 _WITNESSES = 3
 _REPORT_EVERY = 2.0
+_COVERS = (
+    "The search is complete: it covers all {:,} orders of whole steps, and takes two for the same"
+    " if each step in them met the same commits, waits and generated ids."
+)
 
 
 @dataclass
@@ -48,10 +53,15 @@ class _Tally:
     worked: set[int] = field(default_factory=set)
     levels: dict[str, dict[Isolation, None]] = field(default_factory=dict)
     """Those of the sessions that did not keep to the cell's."""
+    has_judged: bool = False
+    """Some order came to an end at which the invariants count."""
 
-    def add(
-        self, trace: Trace, steps: tuple[StepResult, ...], classifier: FindingClassifier
-    ) -> None:
+    def add(self, trace: Trace, classifier: FindingClassifier, guards: Guards) -> None:
+        steps = step_results(classifier.script, trace, guards, {})
+        for query in after_results(classifier.script, trace, guards):
+            if query.error:
+                raise InputError(f"{query.where}: the query failed: {query.error.message}")
+        self.has_judged |= is_judged(trace)
         ran = replace(classifier.cell, steps=steps)
         for session in classifier.script.sessions:
             if levels := other_levels(ran, session):
@@ -73,15 +83,15 @@ def search_cell(
     script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)
     runner = ScriptRunner(handle.engine(), script, handle.stop)
     schema = read_schema(runner)
-    search = Search(runner, independence_of(runner, schema))
+    search = Search(runner, States(Footprints(runner, schema), cell.server.engine))
     classifier = FindingClassifier(scenario, cell, script, schema)
     tally = _Tally()
     reported = monotonic()
     for trace in search.traces():
         _name_suspects(runner, trace)
-        tally.add(trace, step_results(script, trace, runner.engine.guards, {}), classifier)
+        tally.add(trace, classifier, runner.engine.guards)
         budget.runs += 1
-        if budget.is_spent:
+        if budget.is_low if tally.witnesses else budget.is_spent:
             break
         if monotonic() - reported > _REPORT_EVERY:
             handle.report(
@@ -93,15 +103,17 @@ def search_cell(
         *_level_notes(tally),
         *_unsplit_notes(script, cell),
     )
+    runs, (gap, was_asked_for) = budget.runs, _gap(search, tally, budget)
+    if script.after and not (gap or tally.has_judged):
+        gap = "No order ended with every session's work intact, so `after` was never judged."
     findings = tuple(
-        _finding(handle, runner, classifier, key, list(tally.witnesses[key].values()))
+        _finding(handle, runner, classifier, budget, key, tally.witnesses[key])
         for key in _worst_of_each_kind(tally.witnesses)
     )
-    gap, was_asked_for = _gap(search, tally, budget)
     is_answered = not gap or was_asked_for or any(each.is_hazard for each in findings)
     exit_code = ExitCode.OK if is_answered and not tally.unknown else ExitCode.NO_ANSWER
-    cell = replace(cell, notes=notes, exit_code=exit_code)
-    return CellExploration(cell, _orders(script), budget.runs, gap, findings)
+    cell, orders = replace(cell, notes=notes, exit_code=exit_code), _orders(script)
+    return CellExploration(cell, orders, runs, gap, findings, _COVERS.format(orders))
 
 
 def _gap(search: Search, tally: _Tally, budget: Budget) -> tuple[str | None, bool]:
@@ -121,13 +133,8 @@ def _gap(search: Search, tally: _Tally, budget: Budget) -> tuple[str | None, boo
 
 
 def read_schema(runner: ScriptRunner) -> Schema:
-    return Schema(runner.read_catalog(runner.engine.dialect.dependencies()))
-
-
-def independence_of(runner: ScriptRunner, schema: Schema) -> Independence:
-    engine = runner.engine.server.engine
-    read = {step: each for step in runner.script.steps if (each := schema.footprint(step, engine))}
-    return Independence(runner.script, confirmed(runner, read))
+    engine = runner.engine
+    return Schema(runner.read_catalog(engine.dialect.dependencies()), engine.server.engine)
 
 
 def _name_suspects(runner: ScriptRunner, trace: Trace) -> None:
@@ -179,14 +186,21 @@ def _finding(
     handle: ServerHandle,
     runner: ScriptRunner,
     classifier: FindingClassifier,
+    budget: Budget,
     key: FindingKey,
-    witnesses: list[Trace],
+    witnesses: Mapping[StepId, Trace],
 ) -> Finding:
     def shows_it(trace: Trace) -> bool:
         _name_suspects(runner, trace)
         return any(each == key for each, _ in classifier.keys(trace))
 
-    orders = (shrink(runner, witness, shows_it) for witness in witnesses[:_WITNESSES])
+    shrinker = Shrinker(runner, budget, shows_it)
+    orders = (
+        shrinker.fewest_switches(trace)
+        if key.kind is FindingKind.INVARIANT
+        else shrinker.fewest_steps(trace, id)
+        for id, trace in islice(witnesses.items(), _WITNESSES)
+    )
     order = tuple(step.number for step in min(orders, key=len))
     found = as_scenario(classifier.scenario, classifier.cell, key.kind, order)
     ran = Matrix().cell(handle, found, classifier.cell.isolation, classifier.cell.params)

@@ -1,15 +1,17 @@
-"""Finds the deadlocks, serialization failures and waits in a play, and says which were foreseen."""
+"""Finds what went wrong in a play, and says whether the scenario foresaw it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from lockprobe.jobs.check.judge import may_end_with
+from lockprobe.jobs.check.judge import ROLLED_BACK, broken_invariants, may_end_with
 from lockprobe.jobs.explore.footprints import Schema
 from lockprobe.model.exploration import FindingKind
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Scenario
-from lockprobe.model.script import BoundStep, Script, StepId
+from lockprobe.model.script import AFTER, BoundStep, Guards, Script, StepId
+from lockprobe.model.verdicts import Difference
+from lockprobe.runner.outcomes import after_results
 from lockprobe.runner.stepping.standing import standing_cycles
 from lockprobe.runner.stepping.trace import Trace
 
@@ -42,6 +44,14 @@ class FindingClassifier:
                 yield self._key(FindingKind.SERIALIZATION, error, self._kin(step)), id
             if execution.waits:
                 yield self._key(FindingKind.WAIT, Outcome.BLOCKED, self._kin(step)), id
+        for broken in self.broken_invariants(trace):
+            yield FindingKey(FindingKind.INVARIANT, False), (AFTER, broken.where.line)
+
+    def broken_invariants(self, trace: Trace) -> list[Difference]:
+        if not is_judged(trace):
+            return []
+        after = after_results(self.script, trace, Guards())
+        return list(broken_invariants(self.scenario, replace(self.cell, after=after)))
 
     def _key(self, kind: FindingKind, outcome: Outcome, steps: list[BoundStep]) -> FindingKey:
         numbers = [step.number for step in steps]
@@ -53,8 +63,12 @@ class FindingClassifier:
         return [each for each in self.script.steps if each is step or own & self._tables(each)]
 
     def _tables(self, step: BoundStep) -> set[str]:
-        engine = self.cell.server.engine
         session = (each for each in self.script.steps if each.session == step.session)
-        return self.schema.named_in(step, engine) or {
-            table for each in session for table in self.schema.named_in(each, engine)
+        return self.schema.tables(step.with_stand_in("NULL")) or {
+            table for each in session for table in self.schema.tables(each.with_stand_in("NULL"))
         }
+
+
+def is_judged(trace: Trace) -> bool:
+    """Where the server rolled a session back, that is the finding, whatever the rows are."""
+    return trace.after is not None and not any(each.error_kind in ROLLED_BACK for each in trace)

@@ -1,114 +1,107 @@
-"""Which tables a step may read or write. Whatever cannot be bounded may touch anything."""
+"""Which tables a step's text may read or change. Whatever cannot be bounded may touch anything."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
 
 from lockprobe.model.names import EngineName
-from lockprobe.model.script import BoundStep
 from lockprobe.model.values import Row
 from lockprobe.sql.lexer import VERSIONED
 from lockprobe.sql.statement import Statement, split
 
-_BEYOND_CONTROL = r"\(|GLOBAL|PERSIST|PREPARED|@@|SEARCH_PATH"
-_WRITING = {"INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "FOR", "LOCK"}
-_SERVER_STATE = re.compile(r"PG_\w+|INFORMATION_SCHEMA|PERFORMANCE_SCHEMA|MYSQL|SYS|@@.*")
-# What may stand before a parenthesis without calling anything that another session could notice.
-_HARMLESS = set(
-    """
-    ABS ALL AND ANY AS AVG BETWEEN BY CAST CHAR COALESCE CONCAT CONFLICT COUNT DATE DECIMAL DISTINCT
-    ELSE EXCEPT EXISTS EXTRACT FILTER FLOOR FROM GREATEST HAVING IF IFNULL IN INDEX INTERSECT JOIN
-    LATERAL LEAST LENGTH LIKE LOWER MAX MIN MOD NOT NOW NULLIF NUMERIC ON OR OVER REPEAT RETURNING
-    ROUND ROW ROW_NUMBER SELECT SET SUBSTRING SUM THEN TRIM UNION UPPER USING VALUE VALUES VARCHAR
-    WHEN WHERE
-    """.split()  # noqa: SIM905
-)
+_BEYOND_THE_SESSION = r"GLOBAL|PERSIST\w*|PREPARED|SEARCH_PATH|SCHEMA|ROLE|AUTHORIZATION|SELECT"
+_SERVER_STATE = re.compile(r"pg_\w+|information_schema|performance_schema|mysql|sys")
 
 
 @dataclass(frozen=True)
 class Footprint:
     reads: frozenset[str] = frozenset()
-    writes: frozenset[str] = frozenset()
-    """Locked rows count as written."""
+    """All that it may look at, with what foreign keys lead to."""
+    changes: frozenset[str] = frozenset()
+    draws_on: frozenset[str] = frozenset()
+    """The tables and sequences whose next id it may take."""
+    locks: bool = False
+    """It may lock rows, or leave something behind other than its reply."""
+    sees_locks: bool = False
+    """It goes around another session's lock, where other statements would wait."""
     controls: bool = False
     """It begins, ends or sets up a transaction."""
-    only_begins: bool = False
-    only_ends: bool = False
+    is_opaque: bool = False
+    """It may touch anything, as a trigger, a view or a function can."""
+    alters: bool = False
+    """It may change what later statements do, as DDL can."""
 
-    def meets(self, other: "Footprint") -> bool:
-        return bool(self.writes & (other.reads | other.writes) or self.reads & other.writes)
+    def __or__(self, other: "Footprint") -> "Footprint":
+        return Footprint(**{name: own | vars(other)[name] for name, own in vars(self).items()})
+
+
+def union(footprints: Iterable[Footprint]) -> Footprint:
+    return reduce(Footprint.__or__, footprints, Footprint())
+
+
+OPAQUE = Footprint(locks=True, is_opaque=True)
+ALTERING = replace(OPAQUE, controls=True, alters=True)
 
 
 class Schema:
-    """Names are in upper case and have no schema, which can only make more steps meet."""
+    """Names are in lower case and have no schema, which can only make more steps meet."""
 
-    def __init__(self, dependencies: Iterable[Row]) -> None:
-        self._tied: dict[str, set[str]] = {}
+    def __init__(self, dependencies: Iterable[Row], engine: EngineName) -> None:
+        self._engine = engine
+        self._parents: dict[str, set[str]] = {}
+        self._children: dict[str, set[str]] = defaultdict(set)
         self._opaque: set[str] = set()
-        for first, is_plain, second in dependencies:
-            names = {str(each).upper() for each in (first, second) if each is not None}
-            group = names.union(*(self._tied.get(name, ()) for name in names))
-            self._tied |= dict.fromkeys(group, group)
+        for name, is_plain, parent in dependencies:
+            table = str(name).lower()
+            self._parents.setdefault(table, set())
             if not is_plain:
-                self._opaque |= names
+                self._opaque.add(table)
+            if parent:
+                self._parents[table].add(str(parent).lower())
+                self._children[str(parent).lower()].add(table)
 
-    def named_in(self, step: BoundStep, engine: EngineName) -> set[str]:
-        return self._tied.keys() & set(_words(Statement(step.with_stand_in("NULL"), engine)))
+    def tables(self, sql: str) -> set[str]:
+        return self._parents.keys() & Statement(sql, self._engine).names
 
-    def footprint(self, step: BoundStep, engine: EngineName) -> Footprint | None:
-        """None if it could reach anything: DDL, a function, a trigger, a view."""
-        sql = step.with_stand_in("NULL")
+    def footprint(self, sql: str) -> Footprint:
         # Whether a versioned comment is run depends on the server.
         if VERSIONED.search(sql):
-            return None
-        reads: set[str] = set()
-        writes: set[str] = set()
-        statements = split(sql, engine)
-        queries = [each for each in statements if not _is_control(each)]
-        for statement in queries:
-            words = _words(statement)
-            named = self._tied.keys() & set(words)
-            is_write = not _WRITING.isdisjoint(words)
-            # A write checks, locks or changes the rows that foreign keys tie to it.
-            reached = named.union(*(self._tied[name] for name in named if is_write))
-            if reached & self._opaque or not _is_plain(statement, named):
-                return None
-            (writes if is_write else reads).update(reached)
-        is_bare = len(statements) == 1 and statements[0].is_bare
-        return Footprint(
-            frozenset(reads),
-            frozenset(writes),
-            controls=len(queries) < len(statements),
-            only_begins=is_bare and statements[0].begins,
-            only_ends=is_bare and statements[0].ends,
-        )
+            return ALTERING
+        return union(map(self._footprint, split(sql, self._engine)))
+
+    def _footprint(self, statement: Statement) -> Footprint:
+        named = frozenset(self._parents.keys() & statement.names)
+        if statement.prefix or not statement.is_readable:
+            return ALTERING
+        if statement.controls_transaction or statement.verb in ("SET", "SHOW"):
+            is_own = named.isdisjoint(self._opaque) and not statement.has(_BEYOND_THE_SESSION)
+            return Footprint(controls=True) if is_own and statement.verb != "SHOW" else ALTERING
+        if not statement.is_dml or (
+            statement.has("INTO") and not statement.has("INSERT|MERGE|REPLACE")
+        ):
+            return ALTERING
+        footprint = self._of_query(statement, named)
+        is_plain = footprint.reads.isdisjoint(self._opaque)
+        reads_state = any(map(_SERVER_STATE.fullmatch, statement.names - named))
+        return footprint if is_plain and not reads_state else OPAQUE
+
+    def _of_query(self, statement: Statement, named: frozenset[str]) -> Footprint:
+        skips = statement.has("SKIP LOCKED|NOWAIT")
+        if statement.verb == "SELECT" or not statement.has("INSERT|UPDATE|DELETE|REPLACE|MERGE"):
+            return Footprint(named, locks=statement.has("FOR|LOCK|:="), sees_locks=skips)
+        # A change to a row cascades to those that refer to it, and any write checks its parents.
+        only_adds = not statement.has("UPDATE|DELETE|REPLACE|MERGE")
+        changes = named if only_adds else _closure(named, self._children)
+        parents = {parent for table in changes for parent in self._parents[table]}
+        sequences = {each for each in parents if each not in self._parents}
+        draws_on = named | sequences if statement.has("INSERT|REPLACE|MERGE|DEFAULT") else ()
+        return Footprint(changes | parents, changes, frozenset(draws_on), True, skips)
 
 
-def _is_control(statement: Statement) -> bool:
-    is_control = statement.controls_transaction or statement.verb == "SET"
-    return is_control and not (statement.prefix or statement.has(_BEYOND_CONTROL))
-
-
-def _is_plain(statement: Statement, tables: set[str]) -> bool:
-    words = _words(statement)
-    if not (statement.is_readable and statement.is_dml) or statement.prefix:
-        return False
-    if statement.verb in ("SELECT", "WITH") and statement.has("INTO"):
-        return False
-    if any(_SERVER_STATE.fullmatch(word) for word in words if word not in tables):
-        return False
-    # A table's name before a parenthesis starts a list of its columns.
-    called = {
-        word
-        for word, following in pairwise(words)
-        if following == "(" and word.replace("_", "").isalnum()
-    }
-    return called <= _HARMLESS | tables
-
-
-def _words(statement: Statement) -> list[str]:
-    """With the quotes taken off names. A string may pass for a name, which does no harm."""
-    return [
-        word.unquoted.upper() if word.spelling[0] in '"`' else word.text for word in statement.words
-    ]
+def _closure(start: Iterable[str], links: Mapping[str, set[str]]) -> frozenset[str]:
+    reached = list(start)
+    for name in reached:
+        reached += links[name].difference(reached)
+    return frozenset(reached)

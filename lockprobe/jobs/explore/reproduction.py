@@ -13,7 +13,7 @@ from lockprobe.model.scenario import Scenario, SessionPins, Text
 def as_scenario(
     scenario: Scenario, cell: Cell, kind: FindingKind, order: Sequence[int]
 ) -> Scenario:
-    """It has no expectations, so `check` fails on it until the fault is mended or recorded."""
+    """Its steps expect nothing, so `check` fails on it until the fault is mended or recorded."""
     steps = [
         replace(scenario.steps[number - 1], number=place, expect=(), rows=())
         for place, number in enumerate(order, 1)
@@ -39,5 +39,6 @@ def as_scenario(
         sessions={name: each for name, each in pins.items() if each != SessionPins()},
         script=tuple(steps),
         together=(),
+        after=scenario.after if kind is FindingKind.INVARIANT else (),
         accepted_mutations=(),
     )

@@ -1,16 +1,10 @@
-"""Walks the tree of orders on the real server, one order from each class of equivalent ones.
+"""Plays orders on the real server, until every session has taken its turn from every state."""
 
-This is a search with sleep sets. Once a step has been tried first at some point, it sleeps in the
-sibling branches until a step that it depends on has run: before that, running it would only give
-an order that was covered already.
-"""
+from collections import Counter, deque
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
 
-import heapq
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from itertools import count
-
-from lockprobe.jobs.explore.independence import Independence, Moment
+from lockprobe.jobs.explore.states import Progress, States
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.trace import Trace
@@ -19,98 +13,102 @@ from lockprobe.runner.stepping.trace import Trace
 _MOST_TRIES = 10
 
 
-@dataclass(frozen=True, order=True)
-class _Branch:
-    switches: int
-    """How often it leaves a session that could have gone on. Most faults need only one or two."""
-    serial: int
-    start: tuple[BoundStep, ...] = field(compare=False)
-    asleep: frozenset[BoundStep] = field(compare=False)
-    tries: int = 1
+@dataclass(eq=False)
+class _Node:
+    untried: set[str]
+    """The sessions that can go from this state, and have not yet."""
+    leads_to: dict[tuple[str, "_Node"], None] = field(default_factory=dict)
+    misses: Counter[tuple[str, "_Node"]] = field(default_factory=Counter)
+    is_done: bool = False
+    """Nothing that can be reached from it is untried."""
 
 
 class Search:
-    def __init__(self, runner: ScriptRunner, independence: Independence) -> None:
-        self.lost_branches = 0
-        """Those whose start could not be played again, because the server decided a race."""
+    def __init__(self, runner: ScriptRunner, states: States) -> None:
         self._runner = runner
-        self._independence = independence
-        self._serials = count()
-        self._frontier = [self._branch(0, (), frozenset())]
+        self._states = states
+        self._start_over()
 
     @property
     def is_exhausted(self) -> bool:
-        return not self._frontier
+        return bool(self._nodes) and not _route(self._root)
+
+    @property
+    def lost_branches(self) -> int:
+        """The states that could not be reached again, because the server decided a race."""
+        return sum(bool(node.untried) for node in self._nodes.values())
 
     def traces(self) -> Iterator[Trace]:
-        while self._frontier:
-            branch = heapq.heappop(self._frontier)
-            walk = _Walk(branch, self._independence)
-            trace = self._runner.play(self._runner.script.steps, scheduler=walk.watching)
-            if walk.is_lost and branch.tries < _MOST_TRIES:
-                heapq.heappush(self._frontier, replace(branch, tries=branch.tries + 1))
-            elif walk.is_lost:
-                self.lost_branches += 1
-            for sibling in walk.siblings:
-                heapq.heappush(self._frontier, self._branch(*sibling))
-            if self._independence.learn_from(trace):
-                self._frontier, self.lost_branches = [self._branch(0, (), frozenset())], 0
+        """A play stops early where all that could follow is known."""
+        while not self.is_exhausted:
+            trace = self._runner.play(
+                self._runner.script.steps,
+                scheduler=lambda trace: _Walk(
+                    self._root, self._nodes, Progress(self._states, trace)
+                ),
+                with_after=True,
+            )
+            if self._states.footprints.learn_from(trace):
+                self._start_over()
             yield trace
 
-    def _branch(
-        self, switches: int, start: tuple[BoundStep, ...], asleep: frozenset[BoundStep]
-    ) -> _Branch:
-        return _Branch(switches, next(self._serials), start, asleep)
+    def _start_over(self) -> None:
+        self._root = _Node(set())
+        self._nodes: dict[Hashable, _Node] = {}
 
 
 class _Walk:
-    """Schedules one run: the branch's start, then the same session for as long as it can go on."""
+    """Schedules one play: what is untried here, or else the way to the nearest state with any."""
 
-    def __init__(self, branch: _Branch, independence: Independence) -> None:
-        self.siblings: list[tuple[int, tuple[BoundStep, ...], frozenset[BoundStep]]] = []
-        self.is_lost = False
-        self._branch = branch
-        self._independence = independence
-        self._asleep = branch.asleep
-        self._sent: list[BoundStep] = []
-        self._trace = Trace()
-
-    def watching(self, trace: Trace) -> "_Walk":
-        self._trace = trace
-        return self
+    def __init__(self, root: _Node, nodes: dict[Hashable, _Node], progress: Progress) -> None:
+        self._node = root
+        self._nodes = nodes
+        self._progress = progress
+        self._latest = ""
+        self._route = _route(root)
 
     def choose(self, ready: Mapping[str, BoundStep], waiting: Collection[str]) -> str | None:
-        step: BoundStep | None
-        if len(self._sent) < len(self._branch.start):
-            step = ready.get(self._branch.start[len(self._sent)].session)
-            self.is_lost = step is None
+        self._arrive(ready)
+        # Most faults need only a switch or two, so the same session goes on while that is new.
+        if untried := [name for name in (self._latest, *ready) if name in self._node.untried]:
+            self._latest = untried[0]
+            self._node.untried.remove(self._latest)
+            self._route.clear()
+        elif route := self._route or _route(self._node):
+            self._latest, self._route = route[0][0], route
         else:
-            awake = [each for each in ready.values() if each not in self._asleep]
-            step = self._go_on(awake, someone_waits=bool(waiting))
-        if step is None:
             return None
-        self._sent.append(step)
-        return step.session
+        return self._latest
 
-    def _go_on(self, awake: list[BoundStep], *, someone_waits: bool) -> BoundStep | None:
-        is_invisible = self._independence.is_invisible
-        if not awake or any(map(is_invisible, awake)):
-            return next(filter(is_invisible, awake), None)
-        current = next(
-            (step.session for step in reversed(self._sent) if not is_invisible(step)), None
-        )
-        awake.sort(key=lambda step: step.session != current)
-        latest = self._trace.latest
-        moment = Moment([name for name in latest if latest[name].in_transaction], someone_waits)
+    def _arrive(self, ready: Mapping[str, BoundStep]) -> None:
+        before, session = self._node, self._latest
+        state = (session and self._progress.advance(session), *ready)
+        if state not in self._nodes:
+            unseen = [name for name, step in ready.items() if self._progress.is_unseen(step)]
+            self._nodes[state] = _Node(set(unseen[:1] or ready))
+        self._node = self._nodes[state]
+        before.leads_to[session, self._node] = None
+        if self._route and (meant := self._route.popleft()) != (session, self._node):
+            self._route.clear()
+            before.misses[meant] += 1
 
-        def still_asleep(place: int) -> frozenset[BoundStep]:
-            sleepers = (*self._asleep, *awake[:place])
-            return frozenset(
-                each for each in sleepers if self._independence.commute(each, awake[place], moment)
-            )
 
-        switches = self._branch.switches + (awake[0].session == current)
-        for place in range(1, len(awake)):
-            self.siblings.append((switches, (*self._sent, awake[place]), still_asleep(place)))
-        self._asleep = still_asleep(0)
-        return awake[0]
+def _route(start: _Node) -> deque[tuple[str, _Node]]:
+    """The shortest way to another state with something untried."""
+    came_by: dict[_Node, tuple[_Node, str]] = {}
+    reached = [start]
+    for node in reached:
+        if node.untried and node is not start:
+            route: deque[tuple[str, _Node]] = deque()
+            while node is not start:
+                route.appendleft((came_by[node][1], node))
+                node = came_by[node][0]
+            return route
+        for session, following in node.leads_to:
+            is_open = not following.is_done and node.misses[session, following] < _MOST_TRIES
+            if is_open and following not in came_by:
+                came_by[following] = (node, session)
+                reached.append(following)
+    for node in reached[1:]:
+        node.is_done = True
+    return deque()
