@@ -1,8 +1,7 @@
 """Servers that several calls can share."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Self
+from contextlib import AbstractContextManager, contextmanager
 
 from lockprobe.matrix.server_set import Progress, ServerOptions, ServerSet
 from lockprobe.model.errors import InputError
@@ -16,7 +15,7 @@ from lockprobe.servers import (
 )
 
 
-class Databases:
+class Databases(AbstractContextManager["Databases"]):
     """A set of servers. Each starts when it is first needed, and `close` removes them all.
 
     Each name is as for `--db`: `postgres`, `mysql:8.4` or a URL. With none, LOCKPROBE_DB or
@@ -45,9 +44,6 @@ class Databases:
 
     def close(self) -> None:
         self.servers.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

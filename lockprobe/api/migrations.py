@@ -5,10 +5,9 @@ from pathlib import Path
 
 from lockprobe.api.databases import DatabaseChoice, servers_for
 from lockprobe.jobs.migration.files import Inputs, find_migrations, require_file
-from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.defaults import DEFAULT_ROWS
 from lockprobe.model.errors import InputError, suggest
-from lockprobe.model.migration import MigrationCell, MigrationResult, Wrapping
+from lockprobe.model.migration import MigrationResult, Wrapping
 
 Files = str | Path | Iterable[str | Path]
 MOST_ROWS = 100_000
@@ -48,11 +47,8 @@ def migration(
                 Texts.read(inputs, handle.target.engine)  # Before any server starts.
             else:
                 notes.append(f"Not run on {handle.target}: the files are in another dialect.")
-
-        def job(handle: ServerHandle) -> MigrationCell | None:
-            return rehearse(inputs, handle) if handle in chosen else None
-
-        return MigrationResult(tuple(filter(None, servers.each(job))), tuple(notes))
+        cells = servers.each(lambda handle: rehearse(inputs, handle), chosen)
+        return MigrationResult(tuple(cells), tuple(notes))
 
 
 def _files(choice: Files) -> list[Path]:

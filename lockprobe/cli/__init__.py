@@ -59,6 +59,10 @@ def _run_command() -> int:
             f"{error.format_message()}\nSee `lockprobe --help`, or `lockprobe COMMAND --help`."
         )
         return ExitCode.BAD_INPUT
+    except SystemExit as ending:
+        if ending.code:
+            raise
+        return ExitCode.OK  # That is how shell completion ends.
 
 
 def _unforeseen(error: BaseException) -> str:

@@ -1,9 +1,8 @@
 """The list of commands."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperGroup
 
 from lockprobe.cli.check import check
 from lockprobe.cli.examples import list_builtins, new, schema
@@ -14,19 +13,7 @@ from lockprobe.cli.migration import migration
 from lockprobe.cli.run import run
 from lockprobe.cli.watch import watch
 
-
-class _Commands(TyperGroup):
-    def main(self, *arguments: Any, **options: Any) -> Any:
-        """Shell completion ends with `sys.exit(0)`, which our caller would take for a bug."""
-        try:
-            return super().main(*arguments, **options)
-        except SystemExit as ending:
-            if ending.code:
-                raise
-
-
 app = typer.Typer(
-    cls=_Commands,
     help="Run multi-session SQL on real PostgreSQL, MySQL and MariaDB, and see who blocks whom.",
     rich_markup_mode=None,
     # Its tracebacks can show local variables, and so a password.

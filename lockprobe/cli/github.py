@@ -11,6 +11,7 @@ from lockprobe.report.text import one_line
 
 # The runner obeys a line that starts with two colons, and `##[` anywhere in a line.
 _COMMAND = re.compile(r"(?m)^[^\S\n]*:(?=:)|#(?=#\[)")
+_ESCAPES = {"json": "\\u{:04x}", "junit": "&#{};", "html": "&#{};"}
 _PLACE = re.compile(r"(?P<file>.+):(?P<line>\d+)")
 
 
@@ -23,12 +24,7 @@ def defused(text: str, form: str = "table") -> str:
 
     def escape(found: re.Match[str]) -> str:
         lead, sign = found[0][:-1], found[0][-1]
-        escaped = {
-            "json": f"\\u{ord(sign):04x}",
-            "junit": f"&#{ord(sign)};",
-            "html": f"&#{ord(sign)};",
-        }
-        return lead + escaped.get(form, f"{sign}\u200b")
+        return lead + _ESCAPES.get(form, "{:c}\u200b").format(ord(sign))
 
     return _COMMAND.sub(escape, text) if is_active() else text
 

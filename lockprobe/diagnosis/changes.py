@@ -24,15 +24,12 @@ def find_moves(result: ScenarioResult, levels: int) -> ScenarioMoves:
     for start in range(0, len(result.cells), 2 * levels):
         for place in range(start, start + levels):
             before, after = result.cells[place], result.cells[place + levels]
-            steps = result.scenario.steps if before.steps and after.steps else ()
             changes: list[Change] = []
-            for step in steps:
-                follows = any(
-                    before.steps[each.step - 1].session == step.session for each in changes
-                )
-                changes += (
-                    Change(kind, step.number) for kind in _kinds(step, before, after, follows)
-                )
+            changed_sessions = set()
+            for step in result.scenario.steps if before.steps and after.steps else ():
+                for kind in _kinds(step, before, after, step.session in changed_sessions):
+                    changes.append(Change(kind, step.number))
+                    changed_sessions.add(step.session)
             changes.sort(key=lambda change: list(ChangeKind).index(change.kind))
             moves.append(Move(before, after, tuple(changes)))
     return ScenarioMoves(result, tuple(moves))
@@ -48,15 +45,13 @@ def explain_change(move: Move, change: Change) -> Explanation:
     if change.kind is ChangeKind.UNPROTECTED:
         lost = "fails" if old.error else "waits"
         headline = f"{name} no longer {lost}, so what that prevented can now happen."
-        cause = _root_cause(move.before, old)
+        label, cause = "the old cause", _root_cause(move.before, old)
     else:
         action = "fail" if change.kind is ChangeKind.FAILS else "wait"
         headline = f"{name} fails in another way." if old.error else f"{name} begins to {action}."
-        cause = _root_cause(move.after, new)
-    label = "the old cause" if change.kind is ChangeKind.UNPROTECTED else "cause"
-    return Explanation(
-        headline, (*facts, *(((label, cause.headline), *cause.facts) if cause else ()))
-    )
+        label, cause = "cause", _root_cause(move.after, new)
+    facts += [(label, cause.headline), *cause.facts] if cause else []
+    return Explanation(headline, tuple(facts))
 
 
 def _root_cause(cell: Cell, step: StepResult) -> Explanation | None:
@@ -85,19 +80,16 @@ def _kinds(step: Step, before: Cell, after: Cell, follows_change: bool) -> Itera
 
 
 def _rows_differ(step: Step, before: Cell, after: Cell) -> bool:
-    old, new = (
-        content(cell.steps[step.number - 1], cell.server.engine) for cell in (before, after)
-    )
+    first, second = before.steps[step.number - 1], after.steps[step.number - 1]
+    old, new = content(first, before.server.engine), content(second, after.server.engine)
     # GET_LOCK and pg_advisory_lock are bound to differ, as are any two calls that read no table.
     is_same_sql = step.sql[before.server.engine].value == step.sql[after.server.engine].value
-    is_call = Statement(after.steps[step.number - 1].sql, after.server.engine).starts(
-        "SELECT(?!.* FROM )"
-    )
+    is_call = Statement(second.sql, after.server.engine).starts("SELECT(?!.* FROM )")
     if old is None or new is None or (is_call and not is_same_sql):
         return False
     # RETURNING on one side only gives rows against a count.
-    counts = {cell.steps[step.number - 1].affected for cell in (before, after)}
-    return len(counts) > 1 if isinstance(old, int) or isinstance(new, int) else old != new
+    is_count = isinstance(old, int) or isinstance(new, int)
+    return first.affected != second.affected if is_count else old != new
 
 
 def _state(step: StepResult) -> str:

@@ -1,7 +1,7 @@
 """What a failed step leaves behind: the budget that ended it, what was undone, whether to retry."""
 
 from collections.abc import Iterator
-from enum import StrEnum
+from typing import Literal
 
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.durations import show_seconds
@@ -17,29 +17,18 @@ from lockprobe.model.results import (
 from lockprobe.sql.statement import Statement
 
 
-class Retry(StrEnum):
+def retry_of(step: StepResult) -> Literal["nothing", "statement", "transaction"]:
     """What it makes sense to send again."""
-
-    NOTHING = "nothing"
-    STATEMENT = "statement"
-    TRANSACTION = "transaction"
-
-
-def retry_of(step: StepResult) -> Retry:
     error = step.error
     # A statement timeout counts only if a lock took the time: otherwise it would be as slow again.
     passing = (Outcome.DEADLOCK, Outcome.SERIALIZATION, Outcome.LOCK_TIMEOUT)
     if not error or not (
         error.kind in passing or (error.kind is Outcome.STATEMENT_TIMEOUT and step.blocked)
     ):
-        return Retry.NOTHING
+        return "nothing"
     # Retrying within the transaction would meet the same snapshot, or close the same cycle.
     is_stuck = error.transaction_open and error.kind in (Outcome.DEADLOCK, Outcome.SERIALIZATION)
-    return (
-        Retry.TRANSACTION
-        if error.rolled_back is Rollback.TRANSACTION or is_stuck
-        else Retry.STATEMENT
-    )
+    return "transaction" if error.rolled_back is Rollback.TRANSACTION or is_stuck else "statement"
 
 
 def failure_facts(cell: Cell, step: StepResult, error: StepError) -> Iterator[tuple[str, str]]:
@@ -93,14 +82,14 @@ def _rolled_back(error: StepError) -> str:
 
 def _retry(step: StepResult, error: StepError) -> str:
     match retry_of(step):
-        case Retry.TRANSACTION:
+        case "transaction":
             first = "ROLLBACK, then " if error.transaction_open else ""
             return (
                 f"yes, a limited number of times: {first}the whole transaction from its first read"
             )
-        case Retry.STATEMENT if error.transaction_open:
+        case "statement" if error.transaction_open:
             return "yes, a limited number of times; on giving up, ROLLBACK"
-        case Retry.STATEMENT:
+        case "statement":
             return "yes, a limited number of times"
     if error.kind is Outcome.STATEMENT_TIMEOUT:
         return "no: it would be as slow again"

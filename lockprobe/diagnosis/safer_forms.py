@@ -1,20 +1,12 @@
 """What to write in place of a statement that has a hazard. The tests rehearse every example."""
 
-from dataclasses import dataclass
-
 from lockprobe.model.migration import SaferForm
 from lockprobe.sql.statement import Statement
 
 
-@dataclass(frozen=True)
-class SaferFormRule:
-    sign: str
-    """A pattern of the words of the statements that it is for."""
-    form: SaferForm
-
-
-def _rule(name: str, sign: str, advice: str, *example: str) -> SaferFormRule:
-    return SaferFormRule(sign, SaferForm(name, advice, example))
+def _rule(name: str, sign: str, advice: str, *example: str) -> tuple[str, SaferForm]:
+    """`sign` is a pattern of the words of the statements that it is for."""
+    return sign, SaferForm(name, advice, example)
 
 
 _BACKFILL = r"^(UPDATE|DELETE|WITH|MERGE|INSERT|REPLACE)"
@@ -176,7 +168,7 @@ _RULES = {"postgres": POSTGRES, "innodb": INNODB}
 def for_work(statement: Statement, *, inherits: bool) -> tuple[SaferForm, ...]:
     """`inherits`: the workload waits for a lock that an earlier statement took."""
     rules = _RULES.get(statement.engine.traits.family, ())
-    forms = tuple(rule.form for rule in rules if statement.has(rule.sign))
+    forms = tuple(form for sign, form in rules if statement.has(sign))
     return (COMMIT_FIRST, *forms) if inherits else forms
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lockprobe.diagnosis import locks
 from lockprobe.diagnosis.failures import failure_facts
 from lockprobe.diagnosis.levels import level_facts, level_of
-from lockprobe.diagnosis.reasons import Taking, reason
+from lockprobe.diagnosis.reasons import reason
 from lockprobe.diagnosis.wording import listing, main_verb, step_list, step_name
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.results import Cell, Scan, StepResult, Wait, WaitEnd
@@ -49,11 +49,10 @@ def wait_facts(cell: Cell, step: StepResult, wait: Wait) -> Iterator[Fact]:
     )
     if lock.kind is LockKind.GAP and lock.keys:
         yield "key columns", locks.key(lock.keys.columns)
-    label = "asked in" if lock.queued else "taken by"
-    if taker:
-        yield label, _quoted(taker)
-    else:
-        yield label, "a step that neither the server nor a replay could identify"
+    source = (
+        _quoted(taker) if taker else "a step that neither the server nor a replay could identify"
+    )
+    yield "asked in" if lock.queued else "taken by", source
     if wait.taken_in:
         yield "inside", "; or ".join(wait.taken_in)
     elif taker and taker.plan and lock.kind in (LockKind.ROW, LockKind.GAP) and not lock.queued:
@@ -65,7 +64,7 @@ def wait_facts(cell: Cell, step: StepResult, wait: Wait) -> Iterator[Fact]:
     if chain := _chain(cell, step, wait):
         yield "chain", chain
     level = level_of(cell, taker) if taker else cell.sessions[wait.blocker].isolation
-    if why := reason(Taking(engine, lock, level, taker, wait.taken_in)):
+    if why := reason(wait, taker, level, engine):
         yield "why", why
 
 
@@ -132,43 +131,39 @@ def _span(cell: Cell, wait: Wait) -> str:
 
 def _chain(cell: Cell, step: StepResult, wait: Wait) -> str | None:
     """Follows the blocker's own wait, if it was stuck when this one began."""
-    sent = cell.steps[wait.since_step - 1].sent or 0
-    sessions = [step.session, wait.blocker]
-    while True:
-        earlier = (
-            each
-            for each in cell.steps
-            if each.session == sessions[-1] and 0 < (each.sent or 0) <= sent
-        )
-        latest = max(earlier, key=lambda each: each.sent or 0, default=None)
-        ongoing = (each for each in (latest.waits if latest else ()) if _is_open(cell, each, sent))
-        onward = next((each.blocker for each in ongoing if each.blocker not in sessions), None)
-        if onward is None:
-            return " behind ".join(sessions) if len(sessions) > 2 else None
-        sessions.append(onward)
+    now, sessions = sent(cell, wait.since_step), [step.session, wait.blocker]
+    while onward := [
+        each for each in _blockers_at(cell, sessions[-1], now) if each not in sessions
+    ]:
+        sessions.append(onward[0])
+    return " behind ".join(sessions) if len(sessions) > 2 else None
 
 
-def _is_open(cell: Cell, wait: Wait, sent: int) -> bool:
-    first, last = (cell.steps[number - 1].sent or 0 for number in (wait.since_step, wait.last_step))
-    return first <= sent <= last
+def _blockers_at(cell: Cell, session: str, now: int) -> Iterator[str]:
+    own = (each for each in cell.steps if each.session == session and 0 < (each.sent or 0) <= now)
+    latest = max(own, key=lambda each: each.sent or 0, default=None)
+    for wait in latest.waits if latest else ():
+        if sent(cell, wait.since_step) <= now <= sent(cell, wait.last_step):
+            yield wait.blocker
+
+
+def sent(cell: Cell, number: int) -> int:
+    """A step's place in the order of sending."""
+    return cell.steps[number - 1].sent or 0
 
 
 def _cycle(cell: Cell, victim: StepResult) -> Iterator[Fact]:
-    steps = [cell.steps[link.step - 1] for link in victim.cycle]
-    pairs = zip(steps, victim.cycle, strict=True)
-    yield (
-        "cycle",
-        "; ".join(
-            f"{step.session} (step {step.number}) waits for {link.wait.blocker}"
-            for step, link in pairs
-        ),
+    links = [(cell.steps[link.step - 1], link.wait) for link in victim.cycle]
+    edges = (
+        f"{step.session} (step {step.number}) waits for {wait.blocker}" for step, wait in links
     )
+    yield "cycle", "; ".join(edges)
     if victim.undetected:
         yield "undetected", "the server left this cycle standing, so it rolled nobody back"
     # A survivor that needed only the victim's rollback is `ok`, so its wait is told nowhere else.
-    for step, link in zip(steps, victim.cycle, strict=True):
+    for step, wait in links:
         if not step.blocked:
-            yield from wait_facts(cell, step, link.wait)
+            yield from wait_facts(cell, step, wait)
 
 
 def _held_steps(cell: Cell, step: StepResult) -> Iterator[Fact]:

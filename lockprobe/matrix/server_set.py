@@ -99,12 +99,12 @@ class ServerSet:
             ServerHandle(target, options, self._stop) for target in dict.fromkeys(targets)
         ]
 
-    def each(self, job: Callable[[ServerHandle], T]) -> list[T]:
+    def each(self, job: Callable[[ServerHandle], T], only: Sequence[ServerHandle] = ()) -> list[T]:
         """Runs the job for every server at once. An interrupt waits for all to clean up."""
         self._stop.clear()
         with ThreadPoolExecutor(len(self.handles)) as pool:
             try:
-                futures = [pool.submit(job, handle) for handle in self.handles]
+                futures = [pool.submit(job, handle) for handle in only or self.handles]
                 for future in futures:
                     await_done(future)
             except BaseException:

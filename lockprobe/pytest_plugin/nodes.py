@@ -95,12 +95,12 @@ class CellTest(pytest.Item):
         return self.path, 0, self.name
 
     def _applies_to(self, handle: ServerHandle) -> bool:
-        def is_for_it() -> bool:
+        def is_for(handle: ServerHandle) -> bool:
             with suppress(ServerError):
                 return applies(handle, self._scenario)
             return False
 
-        return self._on(handle, is_for_it)
+        return self._on(handle, is_for)
 
     def _applies_elsewhere(self) -> bool:
         handles = self._servers.handles
@@ -108,19 +108,18 @@ class CellTest(pytest.Item):
         return any(certain) or any(map(self._applies_to, handles))
 
     def _run(self) -> Cell:
-        matrix, handle = self._shared.matrix, self._handle
+        cell = self._shared.matrix.cell
         return self._on(
-            handle, lambda: matrix.cell(handle, self._scenario, self._level, self._labels)
+            self._handle, lambda on: cell(on, self._scenario, self._level, self._labels)
         )
 
-    def _on(self, handle: ServerHandle, job: Callable[[], T]) -> T:
+    def _on(self, handle: ServerHandle, job: Callable[[ServerHandle], T]) -> T:
         """Runs the job off the main thread, so that an interrupt cannot land inside a clean-up."""
         try:
-            results = self._servers.each(lambda each: [job()] if each is handle else [])
+            return self._servers.each(job, [handle])[0]
         except Exception:
             # pytest's own tracebacks show each call's arguments, and so a driver's password.
             _fail(traceback.format_exc())
-        return next(result for found in results for result in found)
 
     def _judge(self, cell: Cell) -> None:
         verdict = judge(ScenarioResult(self._scenario, (cell,)))

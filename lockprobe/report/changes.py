@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lockprobe.diagnosis.changes import explain_change
-from lockprobe.diagnosis.steps import Explanation, explain_step
+from lockprobe.diagnosis.steps import explain_step
 from lockprobe.diagnosis.wording import listing
 from lockprobe.model.changes import ChangeKind, Comparison, Move, ScenarioMoves
 from lockprobe.model.names import Outcome
@@ -20,7 +20,7 @@ from lockprobe.report.blocks import (
     Tone,
 )
 from lockprobe.report.details import cell_details
-from lockprobe.report.places import Places
+from lockprobe.report.places import Places, grouped
 from lockprobe.report.run import failures, servers, variations
 from lockprobe.report.run_json import Json, document, scenario_json
 
@@ -54,11 +54,12 @@ def changes_report(comparison: Comparison, *, verbose: bool = False) -> Iterator
     for scenario in comparison.scenarios:
         yield from _not_compared(scenario)
     for kind, (title, _) in _TITLES.items():
-        alike: dict[tuple[str, Explanation], list[str]] = {}
-        for name, move in moves:
-            for change in (each for each in move.changes if each.kind is kind):
-                where = str(move.after.steps[change.step - 1].where)
-                alike.setdefault((where, explain_change(move, change)), []).append(name)
+        alike = grouped(
+            ((move.after.steps[change.step - 1].where, explain_change(move, change)), name)
+            for name, move in moves
+            for change in move.changes
+            if change.kind is kind
+        )
         yield from [Heading(title)] if alike else []
         for (where, explanation), names in alike.items():
             yield Callout(f"{listing(names)} ({where})", explanation.headline, explanation.facts)

@@ -1,6 +1,7 @@
 """The table at the top of a report: a column for each server and level, a row for each step."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from itertools import groupby
 
 from lockprobe.diagnosis.contents import content
@@ -26,24 +27,22 @@ def comparison(result: ScenarioResult) -> TableBlock:
     """Leaves out the steps that are `ok`, with the same result, everywhere."""
     places = Places(result)
     sweeps = by_params(result)
+
+    def rows_of(label: str, entry: Callable[[Cell], Entry]) -> list[Row]:
+        lines = [[absent(cell) or entry(cell) for cell in cells] for cells in sweeps]
+        return sweep_rows(label, places, sweeps, lines)
+
     rows = []
     for step in result.scenario.steps:
         # Across params too where the scenario itself cares: that is how a remedy shows.
         compared = [*sweeps, result.cells] if step.rows else sweeps
         with_result = any(results_differ(step, cells) for cells in compared)
         if with_result or not _is_always_ok(step, result.cells):
-            lines = [
-                [absent(cell) or _entry(step, cell, with_result) for cell in cells]
-                for cells in sweeps
-            ]
-            rows += sweep_rows(_label(step, result.cells), places, sweeps, lines)
-    if not rows:
-        lines = [[absent(cell) or Entry("ok", Tone.GOOD) for cell in cells] for cells in sweeps]
-        rows = sweep_rows("every step", places, sweeps, lines)
+            rows += rows_of(_label(step, result.cells), partial(_entry, step, with_result))
+    rows = rows or rows_of("every step", lambda _: Entry("ok", Tone.GOOD))
     for session in dict.fromkeys(step.session for step in result.scenario.steps):
         if any(other_levels(cell, session) for cell in result.cells):
-            lines = [[absent(cell) or _level(cell, session) for cell in cells] for cells in sweeps]
-            rows += sweep_rows(f"{session} runs at", places, sweeps, lines)
+            rows += rows_of(f"{session} runs at", partial(_level, session))
     return TableBlock(["step", *places.swept], column_heads(places, sweeps[0]), rows)
 
 
@@ -85,7 +84,7 @@ def sweep_rows(
     ]
 
 
-def _level(cell: Cell, session: str) -> Entry:
+def _level(session: str, cell: Cell) -> Entry:
     levels = other_levels(cell, session)
     if not levels:
         return Entry(LEVEL_NAMES[cell.isolation][1], Tone.FAINT)
@@ -109,7 +108,7 @@ def absent(cell: Cell) -> Entry | None:
     return Entry("n/a", Tone.FAINT) if cell.status is Status.NOT_APPLICABLE else None
 
 
-def _entry(step: Step, cell: Cell, with_result: bool) -> Entry:
+def _entry(step: Step, with_result: bool, cell: Cell) -> Entry:
     results = [ending.steps[step.number - 1] for ending in cell.endings]
     outcome = results[0].outcome
     if any(result.outcome is not outcome for result in results):

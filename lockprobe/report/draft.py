@@ -56,12 +56,8 @@ def _in_order_of_arrival(incident: Incident) -> list[Participant]:
     if incident.kind is IncidentKind.DEADLOCK:
         # The victim is usually the one that closes the cycle. A request that another is queued
         # behind must be there first, whoever lost.
-        ahead = {
-            id
-            for each in members
-            if each.waits_for and each.waits_for.queued
-            for id in each.blocked_by
-        }
+        queued = (each for each in members if each.waits_for and each.waits_for.queued)
+        ahead = {id for each in queued for id in each.blocked_by}
         return sorted(members, key=lambda each: (each.id not in ahead, each.id == incident.victim))
     ordered: list[Participant] = []
     members = [each for each in members if each.waits_for or each in incident.roots]

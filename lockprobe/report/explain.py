@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from lockprobe.diagnosis import locks
+from lockprobe.diagnosis.steps import Fact
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.durations import show_seconds
 from lockprobe.model.incidents import (
@@ -18,7 +19,6 @@ from lockprobe.model.names import LockKind
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
 from lockprobe.sql.shorten import shorten
 
-Fact = tuple[str, str]
 _SQL_WIDTH = 400
 
 

@@ -1,10 +1,8 @@
 """One way to lay out some of a table's columns, with a title over each group of them."""
 
-import re
 from collections.abc import Callable, Sequence
 from itertools import cycle
 
-from tabulate import tabulate
 from wcwidth import clip, ljust, wcswidth
 
 from lockprobe.report.blocks import TableBlock, Tone
@@ -41,25 +39,18 @@ class Grid:
         ]
 
     def render(self, paint: Callable[[str, Tone], str], bold: Callable[[str], str]) -> str:
-        header = [*self._labels[0], *self._names.values()]
-        body = [
-            [
-                *labels,
-                *(
-                    paint(one_line(row.entries[at].text), row.entries[at].tone)
-                    for at in self._names
-                ),
-            ]
-            for labels, row in zip(self._labels[1:], self._table.rows, strict=True)
-        ]
-        rule = ["-" * width for width in self._widths]
-        text = tabulate([header, rule, *body], tablefmt="plain", disable_numparse=True)
-        # tabulate has no title that spans columns, so those go where its rule shows the columns.
-        starts = [dashes.start() for dashes in re.finditer("-+", text.split("\n")[1])]
-        start_of = dict(zip(self._names, starts[len(self._table.labels) :], strict=True))
-        titles = ""
+        lines = [[*self._labels[0], *self._names.values()], ["-" * each for each in self._widths]]
+        for labels, row in zip(self._labels[1:], self._table.rows, strict=True):
+            entries = (row.entries[at] for at in self._names)
+            lines.append([*labels, *(paint(one_line(each.text), each.tone) for each in entries)])
+        gap = " " * _GAP
+        text = "\n".join(
+            gap.join(map(ljust, map(str.strip, line), self._widths)).rstrip() for line in lines
+        )
+        titles, place = "", len(self._table.labels)
         for group in self.groups:
-            titles = ljust(titles, start_of[group[0]]) + self._title(group)
+            titles = ljust(titles, sum(self._widths[:place]) + _GAP * place) + self._title(group)
+            place += len(group)
         return f"{bold(titles)}\n{text}" if titles.strip() else text
 
     def _title(self, group: list[int]) -> str:
@@ -67,15 +58,11 @@ class Grid:
 
     def _spread(self, group: list[int]) -> list[int]:
         """Widens the group's columns in turn, until its title fits over them."""
-        widths = [
-            max(
-                [
-                    wcswidth(self._names[at]),
-                    *(wcswidth(one_line(row.entries[at].text)) for row in self._table.rows),
-                ]
-            )
+        columns = (
+            (self._names[at], *(one_line(row.entries[at].text) for row in self._table.rows))
             for at in group
-        ]
+        )
+        widths = [max(map(wcswidth, column)) for column in columns]
         turns = cycle(range(len(group)))
         while sum(widths) + _GAP * (len(group) - 1) < wcswidth(self._title(group)):
             widths[next(turns)] += 1

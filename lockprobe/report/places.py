@@ -20,10 +20,8 @@ def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
 
 class Places:
     def __init__(self, result: ScenarioResult) -> None:
-        self.servers: list[Server] = []
-        for cell in result.cells:
-            if cell.server not in self.servers:
-                self.servers.append(cell.server)
+        every = [cell.server for cell in result.cells]
+        self.servers = [each for at, each in enumerate(every) if every.index(each) == at]
         self.swept = [name for name, values in result.scenario.params.items() if len(values) > 1]
         self._cells = result.cells
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
 
 from lockprobe.diagnosis import locks
+from lockprobe.diagnosis.steps import Fact
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.incidents import Incident, IncidentKind, Participant
 from lockprobe.model.locks import Lock
@@ -15,8 +16,6 @@ _LABEL_WIDTH = 12
 _WIDEST, _NARROWEST = 120, 40
 _LONGEST_STATEMENT = 400
 _DEEPEST = 20
-
-Fact = tuple[str, str]
 
 
 def render_update(update: Update, width: int) -> str:

@@ -34,8 +34,8 @@ INNODB = {
 
 
 def test_every_form_has_a_statement_that_calls_for_it():
-    assert [each.form.id for each in safer_forms.POSTGRES] == list(POSTGRES)
-    assert [each.form.id for each in safer_forms.INNODB] == list(INNODB)
+    assert [form.id for _, form in safer_forms.POSTGRES] == list(POSTGRES)
+    assert [form.id for _, form in safer_forms.INNODB] == list(INNODB)
 
 
 def suggestion(cell):

@@ -3,7 +3,7 @@
 Each waiter stands above its blocker where it can. Any other arrow goes round by the left margin.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -151,15 +151,11 @@ class _Column:
 def _waiters_first(ids: Sequence[str], edges: Sequence[Edge]) -> list[str]:
     """A blocker comes as soon as all its waiters have. A cycle is entered at its first member."""
     left = list(ids)
-
-    def ready(candidates: Sequence[str]) -> Iterator[str]:
-        awaited = {edge.blocker for edge in edges if edge.waiter in left}
-        return (id for id in candidates if id not in awaited)
-
     order: list[str] = []
     while left:
         onward = [each.blocker for each in edges if [each.waiter] == order[-1:]]
-        onward = [id for id in onward if id in left]
-        order.append(next(ready([*onward, *left]), (onward or left)[0]))
+        candidates = [id for id in onward if id in left] + left
+        awaited = {edge.blocker for edge in edges if edge.waiter in left}
+        order.append(next((id for id in candidates if id not in awaited), candidates[0]))
         left.remove(order[-1])
     return order

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from lockprobe.diagnosis.steps import sent
 from lockprobe.model.results import Cell, StepResult, Wait, WaitEnd
 
 
@@ -44,10 +45,6 @@ def moments(waits: Sequence[Span]) -> list[list[Span]]:
         if (together := [span for span in waits if span.first <= start <= span.last_seen])
         and (following is None or any(span.last_seen < following for span in together))
     ]
-
-
-def sent(cell: Cell, number: int) -> int:
-    return cell.steps[number - 1].sent or 0
 
 
 def _corrected(span: Span, everyone: Sequence[Span]) -> Span:

@@ -1,16 +1,17 @@
 """A lane for each session, and a row for each step in the order of sending. It is not to scale."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum, auto
 
+from lockprobe.diagnosis.steps import sent
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Cell, StepResult, WaitEnd
 from lockprobe.report.blocks import Entry, Tone
 from lockprobe.report.comparison import result_summary
 from lockprobe.report.html.graph import lock_name
 from lockprobe.report.html.lettering import cut
-from lockprobe.report.html.spans import Span, sent, spans
+from lockprobe.report.html.spans import Span, spans
 from lockprobe.sql.shorten import shorten
 
 _LONGEST_SQL = 400
@@ -105,7 +106,12 @@ def draw_timeline(cell: Cell) -> Timeline:
     # A session may hold one lock while it waits for another, so the thinner bar goes on top.
     in_layers = sorted(bars, reverse=True)
     for when, row in rows.items():
-        row.bars = list(dict.fromkeys(_crossing(when, in_layers)))
+        crossing = (
+            Bar(at, style, starts=when == start, ends=when == stop)
+            for at, style, start, stop in in_layers
+            if start <= when <= stop
+        )
+        row.bars = list(dict.fromkeys(crossing))
     return Timeline(
         [cut(session, _LONGEST_NAME) for session in sessions],
         [rows[when] for when in sorted(rows)],
@@ -141,12 +147,6 @@ def _taken(cell: Cell, span: Span, waits: Sequence[Span]) -> _When | None:
         return None
     delays = [_end(each) or _start(span) for each in waits if each.step.number == taker]
     return min(max([(sent(cell, taker), _Phase.SENDING), *delays]), _start(span))
-
-
-def _crossing(when: _When, bars: Sequence[tuple[int, str, _When, _When]]) -> Iterator[Bar]:
-    for lane, style, start, end in bars:
-        if start <= when <= end:
-            yield Bar(lane, style, starts=when == start, ends=when == end)
 
 
 def _beginning(span: Span) -> Entry:
