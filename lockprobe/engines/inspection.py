@@ -73,6 +73,8 @@ class Examiner(Protocol):
 
 
 class Inspector(Protocol):
+    """The answers given here are those of a server with nothing special to say."""
+
     prepare: str
     """SQL for the migration's session."""
     hold_open: str
@@ -104,17 +106,22 @@ class Inspector(Protocol):
 
     def locks(self, ask: Ask, session: int) -> list[Held] | None:
         """The strongest that it has or wants on each table. None if only its waits show them."""
+        return None
 
     def keeps_tables_locked(self, statement: Statement) -> bool:
         """Whether its locks outlast the transaction."""
+        return False
 
     def declare(
         self, ask: Ask, statement: Statement, tables: Collection[Table], examiner: Examiner
-    ) -> Declaration | None: ...
+    ) -> Declaration | None:
+        return None
 
     def lasts(self, mode: str | None) -> bool:
         """Whether a table lock that a statement waits for is sure to be kept while it works."""
+        return True
 
-    def refuses_transaction(self, error: StepError) -> bool: ...
+    def refuses_transaction(self, error: StepError) -> bool:
+        return False
 
     def blames_rows(self, error: StepError) -> bool: ...

@@ -9,7 +9,6 @@ from lockprobe.logs.innodb.deadlocks import deadlock_incident
 from lockprobe.logs.innodb.records import Schema
 from lockprobe.logs.innodb.waits import TransactionList
 from lockprobe.logs.lines import Line, Lines, find_time, unescape
-from lockprobe.logs.postgres.entries import read_entry
 from lockprobe.logs.postgres.incidents import PostgresLog
 from lockprobe.logs.recording import from_line
 from lockprobe.model.errors import InputError
@@ -61,7 +60,7 @@ class LogReader:
             for part in reversed(unescape(text).split("\n", _MOST_UNESCAPED)):
                 lines.put_back(Line(line.number, part))
         elif is_jsonlog or not _INNODB_SIGN.search(text):
-            yield from self._postgres_message(line)
+            yield from self._postgres.read(line, lines)
         elif sections.opens_deadlock(text):
             yield from self._deadlock(sections.read_deadlock(line, lines))
         elif sections.opens_bare_deadlock(text):
@@ -75,12 +74,8 @@ class LogReader:
         elif text.rstrip().endswith("INNODB MONITOR OUTPUT") and "END OF" not in text:
             self._status_time = find_time(text)
         elif _POSTGRES_SIGN.search(text):
-            yield from self._postgres_message(line)
+            yield from self._postgres.read(line, lines)
 
     def _deadlock(self, section: sections.StatusSection) -> Iterator[Incident]:
         if incident := deadlock_incident(section, self._lines.name, self._schema):
             yield incident
-
-    def _postgres_message(self, line: Line) -> Iterator[Incident]:
-        if entry := read_entry(line, self._lines):
-            yield from self._postgres.read(entry)

@@ -65,13 +65,11 @@ def provide(
                     return
         if has_fallback:
             progress(f"{engine.product} cannot be had here; `--db {engine}` says why")
-    raise ServerError(_explanation(target, attempts))
-
-
-def _explanation(target: Target, attempts: list[Attempt]) -> str:
     tried = "\n".join(f"{each.engine}, {each.source}: {each.failure}" for each in attempts)
     advice = _advice(target, attempts)
-    return f"No server could be had for {target}. Tried:\n{indent(tried, '  ')}\n{advice}"
+    raise ServerError(
+        f"No server could be had for {target}. Tried:\n{indent(tried, '  ')}\n{advice}"
+    )
 
 
 def _advice(target: Target, attempts: list[Attempt]) -> str:

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
-from pwd import struct_passwd
 from typing import Protocol, cast
 
 from lockprobe.model.names import EngineName
@@ -44,7 +42,10 @@ class Recipe(Protocol):
     PORT: int
     LISTENING: str
     """A pattern of what an image's real server logs. Its first, temporary one has no networking."""
-    RUNS_AS_ROOT: bool
+    ACCOUNTS: Sequence[str]
+    """Those that root may run it as, the best first. Empty if it runs as root."""
+    SOCKET: str
+    """Its name, in the server's own folder."""
 
     def server_flags(self, engine: EngineName, chosen: Iterable[tuple[str, str]]) -> list[str]:
         """The user's settings come last, and so win."""
@@ -54,11 +55,7 @@ class Recipe(Protocol):
 
     def image_environment(self, password: str) -> dict[str, str]: ...
 
-    def account(self) -> struct_passwd | None: ...
-
     def address(self, workspace: Workspace) -> Options: ...
-
-    def socket(self, workspace: Workspace) -> Path: ...
 
     def start(
         self, program: Program, workspace: Workspace, password: str, request: Request

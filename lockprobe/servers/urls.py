@@ -53,25 +53,19 @@ class Url:
         return InputError(f"The URL's parameter '{name}' is not known. {suggest(name, known)}")
 
 
-def parse_url(text: str) -> Url:
-    url = _split(text)
-    borrow(url)  # A bad parameter is refused now, before any server has started.
-    return url
-
-
 def borrow(url: Url) -> Endpoint:
     reader = import_module(f"lockprobe.servers.{url.engine.traits.family}.url")
     return Endpoint(url.engine, str(url), reader.connect_options(url), borrowed=True)
 
 
-def _split(text: str) -> Url:
+def parse_url(text: str) -> Url:
     scheme, _, rest = text.partition("://")
     engine = _engine(scheme.lower())
     parts = _PARTS.fullmatch(rest)
     if not parts or "\0" in unquote(rest):
         raise InputError(f"The URL is malformed. {ENCODING_HINT}")
     user, _, password = (parts["account"] or "").partition(":")
-    return Url(
+    url = Url(
         engine,
         unquote(user),
         tuple(_address(address) for address in parts["hosts"].split(",")),
@@ -79,6 +73,8 @@ def _split(text: str) -> Url:
         unquote(password),
         tuple(_parameter(pair) for pair in (parts["query"] or "").split("&") if pair),
     )
+    borrow(url)  # A bad parameter is refused now, before any server has started.
+    return url
 
 
 def port_number(text: str) -> int:

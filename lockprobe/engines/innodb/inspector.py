@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from lockprobe.engines.innodb import online_ddl
 from lockprobe.engines.innodb.catalog import read_tables
-from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.engine import InnodbEngine
 from lockprobe.engines.innodb.storage import read_storage
 from lockprobe.engines.inspection import (
@@ -37,20 +36,18 @@ _WALKS = (
 
 
 def inspector_for(engine: InnodbEngine) -> Inspector:
-    return InnodbInspector(engine.server.engine, engine.scratch.admin, engine.scratch.name)
+    return InnodbInspector(engine)
 
 
-class InnodbInspector:
+class InnodbInspector(Inspector):
     prepare = "DO 0"
     # BEGIN would end a LOCK TABLES.
     hold_open = "SET autocommit = 0"
     let_go = "SET autocommit = 1"
 
-    def __init__(self, engine: EngineName, admin: Connection, database: str) -> None:
-        """InnoDB's dictionary takes the PROCESS privilege, which only `admin` is sure to have."""
-        self._engine = engine
-        self._admin = admin
-        self._database = database
+    def __init__(self, engine: InnodbEngine) -> None:
+        self._engine = engine.server.engine
+        self._scratch = engine.scratch
         self._own_walks = 0
 
     def tables(self, ask: Ask) -> list[Table]:
@@ -104,10 +101,9 @@ class InnodbInspector:
         walked = self._rows_walked(ask) if statement.is_dml or statement.is_opaque else 0
         if statement.is_dml:
             return StorageSnapshot({}, walked)
-        return StorageSnapshot(read_storage(self._admin, self._engine, self._database), walked)
-
-    def locks(self, ask: Ask, session: int) -> None:
-        return None
+        # InnoDB's dictionary takes the PROCESS privilege, which only `admin` is sure to have.
+        storage = read_storage(self._scratch.admin, self._engine, self._scratch.name)
+        return StorageSnapshot(storage, walked)
 
     def keeps_tables_locked(self, statement: Statement) -> bool:
         return statement.starts("LOCK TABLES? ") or statement.has("^FLUSH .*(READ LOCK|FOR EXPORT)")
@@ -120,9 +116,6 @@ class InnodbInspector:
     def lasts(self, mode: str | None) -> bool:
         # An online ALTER also waits for an exclusive lock, and lets go of it before it works.
         return mode != "EXCLUSIVE"
-
-    def refuses_transaction(self, error: StepError) -> bool:
-        return False
 
     def blames_rows(self, error: StepError) -> bool:
         return error.code in _BAD_ROWS

@@ -7,7 +7,6 @@ from typing import Any
 
 from lockprobe.engines.inspection import (
     Ask,
-    Examiner,
     Held,
     Inspector,
     Storage,
@@ -29,7 +28,7 @@ def inspector_for(_engine: object) -> Inspector:
     return PostgresInspector()
 
 
-class PostgresInspector:
+class PostgresInspector(Inspector):
     prepare = "SET client_min_messages = log"
     hold_open = "BEGIN"
     let_go = "COMMIT"
@@ -101,17 +100,6 @@ class PostgresInspector:
             if (whole := strongest.get((held.table, None))) in (None, held)
             or (whole and _strength(held) > _strength(whole))
         ]
-
-    def keeps_tables_locked(self, statement: Statement) -> bool:
-        return False
-
-    def declare(
-        self, ask: Ask, statement: Statement, tables: Collection[Table], examiner: Examiner
-    ) -> None:
-        return None
-
-    def lasts(self, mode: str | None) -> bool:
-        return True
 
     def refuses_transaction(self, error: StepError) -> bool:
         # The second is a COMMIT inside a procedure or a DO block.

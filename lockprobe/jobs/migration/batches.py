@@ -20,9 +20,11 @@ def is_batch(statement: Statement, tables: Collection[Table], *, trust_limit: bo
     """Whether it writes a bounded number of rows, however large its tables are."""
     if statement.is_plain_insert:
         return True
-    dialect = statement.engine.traits.syntax.dialect
+    # sqlglot logs a warning for what it can only take as a command.
+    if not statement.is_dml or statement.verb == "REPLACE" or statement.prefix:
+        return False
     try:
-        tree = sqlglot.parse_one(statement.sql, dialect) if _is_plain(statement) else None
+        tree = sqlglot.parse_one(statement.sql, statement.engine.traits.syntax.dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
         return False
     if isinstance(tree, exp.Insert):
@@ -36,11 +38,6 @@ def is_batch(statement: Statement, tables: Collection[Table], *, trust_limit: bo
     return min([limit, *_key_bounds(tree, tables)]) <= LARGEST_BATCH
 
 
-def _is_plain(statement: Statement) -> bool:
-    """sqlglot logs a warning for what it can only take as a command."""
-    return statement.is_dml and statement.verb != "REPLACE" and not statement.prefix
-
-
 def _limit(query: exp.Expr | None) -> float:
     limit = query.unnest().args.get("limit") if query else None
     return _number(limit.expression) if limit else inf
@@ -52,11 +49,8 @@ def _number(node: exp.Expr | None) -> float:
 
 def _key_bounds(tree: exp.Expr, tables: Collection[Table]) -> Iterator[float]:
     """For each unique key, the most rows that the WHERE clause can match."""
-    source = (
-        tree.args["from_"].this
-        if isinstance(tree, exp.Select) and tree.args.get("from_")
-        else tree.this
-    )
+    origin = tree.args.get("from_") if isinstance(tree, exp.Select) else None
+    source = (origin or tree).this
     where = tree.args.get("where")
     # With a join, it is not plain which table is written.
     if not (where and isinstance(source, exp.Table)) or source.args.get("joins"):

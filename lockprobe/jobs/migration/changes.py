@@ -55,9 +55,12 @@ class ChangeFile:
 
 def read_changes(path: Path, engine: EngineName) -> ChangeFile:
     file, text = read_sql_file(path, engine), read_contents(path, engine)
-    require_unicode(file.statements)
-    comments = list(read_comments(text, file.name, file.statements, engine))
-    code = [SetupStatement(f"-- {each.text}", each.where) for each in comments if _is_code(each)]
+    comments = list(read_comments(file, text, engine))
+    code = [
+        SetupStatement(f"-- {each.text}", each.where)
+        for each in comments
+        if _RUN_PYTHON.match(each.text)
+    ]
     owners = list(_changes_of_owner(file, text))
     statements = sorted([*file.statements, *owners, *code], key=lambda each: each.where.line)
     # What was left out still has its comments, which must not pass to the next statement.
@@ -76,18 +79,6 @@ def read_changes(path: Path, engine: EngineName) -> ChangeFile:
         notes.append(f"The down section of {file.name} was left out.")
     may_be_wrapped = not any(_NO_TRANSACTION.match(each.text) for each in comments)
     return ChangeFile(file.name, changes, tuple(notes), may_be_wrapped)
-
-
-def require_unicode(statements: Sequence[SetupStatement]) -> None:
-    for each in statements:
-        if re.search("[\0\ud800-\udfff]", each.sql):
-            raise InputError(
-                f"{each.where}: This statement is not UTF-8 text. Save the file as that."
-            )
-
-
-def _is_code(comment: Comment) -> bool:
-    return bool(_RUN_PYTHON.match(comment.text))
 
 
 def _changes_of_owner(file: SqlFile, text: str) -> Iterator[SetupStatement]:

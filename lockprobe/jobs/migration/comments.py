@@ -9,7 +9,7 @@ from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.migration import Concern
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
-from lockprobe.model.script import SetupStatement
+from lockprobe.model.script import SetupStatement, SqlFile
 from lockprobe.sql.lexer import scan
 
 _COMMENT = re.compile(r"(?:--|#)(?P<line>[^\n]*)|/\*(?P<block>.*?)\*/", re.S)
@@ -49,14 +49,16 @@ def last_line(statement: SetupStatement) -> int:
     return statement.where.line + statement.sql.count("\n")
 
 
-def read_comments(
-    text: str, file: str, statements: Sequence[SetupStatement], engine: EngineName
-) -> Iterator[Comment]:
-    """Only real ones: the same text in a string or a routine's body is none."""
+def read_comments(file: SqlFile, text: str, engine: EngineName) -> Iterator[Comment]:
+    """Refuses a file that is not UTF-8. A string or a routine's body holds no comments."""
     lines = text.split("\n")
-    for each in statements:  # The rows of a COPY are not SQL.
-        first, count = last_line(each), (each.data or "").count("\n") + 1
-        if each.data is not None:
+    for each in file.statements:
+        if re.search("[\0\ud800-\udfff]", each.sql):
+            raise InputError(
+                f"{each.where}: This statement is not UTF-8 text. Save the file as that."
+            )
+        if each.data is not None:  # The rows of a COPY are not SQL.
+            first, count = last_line(each), each.data.count("\n") + 1
             lines[first : first + count] = [""] * count
     text = "\n".join(lines)
     words = scan(text, engine.traits.syntax)[0]
@@ -67,7 +69,7 @@ def read_comments(
             line, counted = line + text.count("\n", counted, found.start()), found.start()
             trails = bool(gap_start) and "\n" not in text[gap_start : found.start()]
             content = (found["line"] or found["block"] or "").strip().lstrip("-* ")
-            yield Comment(content, Location(file, line), trails)
+            yield Comment(content, Location(file.name, line), trails)
 
 
 def read_acceptance(comment: Comment) -> Acceptance | None:

@@ -1,72 +1,60 @@
 """What stands between a statement and a pass, other than a hazard: whatever was not tested."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from lockprobe.jobs.migration.probes import Prober, Probing
-from lockprobe.jobs.migration.rows import Contents
 from lockprobe.jobs.migration.statement_run import Observation
 from lockprobe.jobs.migration.work import Work
-from lockprobe.model.tables import Table
 from lockprobe.sql.statement import Statement
 
 ADD_ROWS = "Put rows like the real ones in a file of INSERTs, and pass it as a second --schema."
 
 
-@dataclass(frozen=True)
-class Gaps:
-    statement: Statement
-    seen: Observation
-    work: Work
-    contents: Contents
-    prober: Prober
+def no_rows(statement: Statement, work: Work, prober: Prober) -> str | None:
+    scanned = work.scanned if statement.has("NOT NULL|SELECT") else ()
+    for name in (*work.backfilled, *scanned):
+        if why := prober.contents.empty.get(name):
+            return f"What it does depends on the rows of {name}, which has none ({why}). {ADD_ROWS}"
+    return None
 
-    def no_rows(self) -> Iterator[str]:
-        scanned = self.work.scanned if self.statement.has("NOT NULL|SELECT") else ()
-        empty = [name for name in (*self.work.backfilled, *scanned) if name in self.contents.empty]
-        for name in empty[:1]:
-            why = self.contents.empty[name]
-            yield f"What it does depends on the rows of {name}, which has none ({why}). {ADD_ROWS}"
 
-    def wrong_rows(self) -> Iterator[str]:
-        """A backfill that stopped nothing may only have missed."""
-        tables = self.prober.catalog.only_live(self.work.backfilled)
-        for miss in [miss for table in tables if (miss := self._miss(table))][:1]:
-            yield f"{miss} {ADD_ROWS}"
-
-    def blind_spots(self) -> Iterator[str]:
-        seen, statement, declared = self.seen, self.statement, self.seen.declaration
-        lasts = self.prober.inspector.lasts
-        may_let_go = not declared and not all(lasts(each.wanted_mode) for each in seen.queue.waits)
-        if seen.stand_in_error:
-            yield f"The locks that it takes could not be tried: {seen.stand_in_error.message}"
-        elif declared and declared.algorithm == "INSTANT" and self.work.rewritten:
-            yield "The server accepted ALGORITHM=INSTANT for it, yet rebuilt the table."
-        elif may_let_go and (self.work.scanned or statement.has("EXCHANGE PARTITION")):
-            yield (
-                "It works through a table, and the server could not be asked which lock it keeps "
-                "meanwhile. If it is built at run time, pass it as a plain statement."
-            )
-        elif statement.is_opaque and (self.work.is_unplaced or not seen.held_open):
-            yield (
-                "It may commit as it goes, so its row locks could not be held open and tried. "
-                "Pass the statements of one round as plain SQL."
-            )
-
-    def _miss(self, table: Table) -> str | None:
-        seen, workload = self.seen, self.prober.workload
-        generated = table.name in self.contents.generated
+def wrong_rows(seen: Observation, work: Work, prober: Prober) -> str | None:
+    """A backfill that stopped nothing may only have missed."""
+    workload = prober.workload
+    for table in prober.catalog.only_live(work.backfilled):
+        generated = table.name in prober.contents.generated
         rows = f"the {'generated' if generated else 'given'} rows of {table.name}"
         rivals = [each.name for each in workload if table.bare_name.lower() in each.contends_for]
         if workload and not rivals:
-            return None
+            continue
         if seen.reply.affected == 0 or not (workload or seen.blocking.stopped):
-            return f"It locked none of {rows}, so it had nothing to block."
+            return f"It locked none of {rows}, so it had nothing to block. {ADD_ROWS}"
         if idle := [name for name in rivals if name in seen.blocking.matched_nothing]:
-            return f"'{idle[0]}' matches none of {rows}, so it met no lock."
+            return f"'{idle[0]}' matches none of {rows}, so it met no lock. {ADD_ROWS}"
         if generated:
-            return f"How many rows it locks, and which, cannot be told from {rows}."
-        return None
+            return f"How many rows it locks, and which, cannot be told from {rows}. {ADD_ROWS}"
+    return None
+
+
+def blind_spots(
+    statement: Statement, seen: Observation, work: Work, prober: Prober
+) -> Iterator[str]:
+    declared, lasts = seen.declaration, prober.inspector.lasts
+    may_let_go = not declared and not all(lasts(each.wanted_mode) for each in seen.queue.waits)
+    if seen.stand_in_error:
+        yield f"The locks that it takes could not be tried: {seen.stand_in_error.message}"
+    elif declared and declared.algorithm == "INSTANT" and work.rewritten:
+        yield "The server accepted ALGORITHM=INSTANT for it, yet rebuilt the table."
+    elif may_let_go and (work.scanned or statement.has("EXCHANGE PARTITION")):
+        yield (
+            "It works through a table, and the server could not be asked which lock it keeps "
+            "meanwhile. If it is built at run time, pass it as a plain statement."
+        )
+    elif statement.is_opaque and (work.is_unplaced or not seen.held_open):
+        yield (
+            "It may commit as it goes, so its row locks could not be held open and tried. "
+            "Pass the statements of one round as plain SQL."
+        )
 
 
 def failing(probing: Probing, when: str) -> Iterator[str]:

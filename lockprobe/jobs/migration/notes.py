@@ -3,21 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from lockprobe.diagnosis.wording import listing
-from lockprobe.jobs.migration.catalog import Catalog
 from lockprobe.jobs.migration.changes import MigrationStatement
-from lockprobe.jobs.migration.rows import Contents
-from lockprobe.jobs.migration.workload import Probe
+from lockprobe.jobs.migration.probes import Prober
 from lockprobe.model.migration import StatementResult
 
 
-def on_tables(
-    results: Sequence[StatementResult],
-    catalog: Catalog,
-    contents: Contents,
-    workload: Sequence[Probe],
-) -> Iterator[str]:
+def on_tables(results: Sequence[StatementResult], prober: Prober) -> Iterator[str]:
+    catalog, workload = prober.catalog, prober.workload
     locked = {lock.table for each in results for lock in each.locks}
-    if generated := sorted(locked & contents.generated):
+    if generated := sorted(locked & prober.contents.generated):
         yield f"The rows of {listing(generated)} were generated."
     if catalog.created:
         yield f"New in this migration, so taken to be unused: {listing(sorted(catalog.created))}."

@@ -1,14 +1,12 @@
 """Tries the workload, one statement at a time, against whatever locks are held or wanted."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
-from lockprobe.engines.inspection import Inspector
-from lockprobe.engines.protocol import Reply, Session
+from lockprobe.engines.inspection import Inspector, rows_of
 from lockprobe.jobs.migration.catalog import Catalog
-from lockprobe.jobs.migration.rows import RowMaker
+from lockprobe.jobs.migration.rows import Contents, RowMaker
 from lockprobe.jobs.migration.sessions import LiveSessions
 from lockprobe.jobs.migration.workload import Probe
 from lockprobe.model.locks import Lock
@@ -16,7 +14,7 @@ from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.results import StepError
 from lockprobe.model.tables import Table
 
-_APPLICATION = "application"
+_APPLICATION, _EXAMINER = "application", "examiner"
 # A setting, or a lock for the whole session. A false alarm only costs a connection.
 _OUTLASTS_ROLLBACK = re.compile(r"^(SET|CALL|DO)\b|_lock\w*\s*\(", re.I)
 
@@ -43,6 +41,7 @@ class Prober:
     inspector: Inspector
     catalog: Catalog
     maker: RowMaker
+    contents: Contents
     workload: Sequence[Probe]
     _made: dict[Table, list[Probe]] = field(default_factory=dict)
 
@@ -54,22 +53,32 @@ class Prober:
         self._made.update({t: list(self._made_up(t)) for t in touched if t not in self._made})
         return [probe for table in touched for probe in self._made[table]]
 
-    def attempt(self, probes: Iterable[Probe], skip: Collection[str] = ()) -> Probing:
+    def attempt(self, probes: Iterable[Probe]) -> Probing:
         found = Probing()
         for probe in probes:
-            if probe.name not in skip:
-                self._attempt(probe, found)
+            self._attempt(probe, found)
         return found
 
     def gets_through(self, probe: Probe) -> bool:
         """Whether its wait ends before lockprobe's guard does, with nobody letting go."""
-        self._send(probe)
-        error = self.sessions.finish(_APPLICATION).error
+        error = self.sessions.run(_APPLICATION, probe.run).error
         self.sessions.dismiss(_APPLICATION)
         return not (error and error.kind in (Outcome.LOCK_TIMEOUT, Outcome.STATEMENT_TIMEOUT))
 
+    def wanted_mode(self, sql: str, table: Table, settings: str) -> str | None:
+        """As an inspector's `Examiner`."""
+        sessions = self.sessions
+        with sessions.visitor("open transaction") as holder, sessions.visitor(_EXAMINER) as ask:
+            self.inspector.use(holder, [table], ())
+            rows_of(ask, settings)
+            sessions.send(_EXAMINER, lambda session: session.execute(sql))
+            if blocks := sessions.settle(_EXAMINER):
+                return blocks[0].lock.wanted_mode or ""
+            # With no wait and no error it had nothing to do: IF NOT EXISTS, say.
+            return None if sessions.finish(_EXAMINER).error else ""
+
     def _attempt(self, probe: Probe, found: Probing) -> None:
-        self._send(probe)
+        self.sessions.send(_APPLICATION, probe.run)
         if blocks := self.sessions.settle(_APPLICATION):
             if not self.catalog.is_idle(blocks[0].lock.table):
                 found.stopped[probe.name] = blocks[0].lock
@@ -87,10 +96,7 @@ class Prober:
         if any(map(_OUTLASTS_ROLLBACK.search, probe.statements)):
             self.sessions.dismiss(_APPLICATION)
         else:
-            self.sessions.run(_APPLICATION, "ROLLBACK")
-
-    def _send(self, probe: Probe) -> None:
-        self.sessions.send(_APPLICATION, partial(_run, self.sessions.open(_APPLICATION), probe))
+            self.sessions.asker(_APPLICATION)("ROLLBACK")
 
     def _made_up(self, table: Table) -> Iterator[Probe]:
         yield Probe(f"read {table.name}", (f"SELECT 1 FROM {table.sql} LIMIT 1",))
@@ -106,15 +112,3 @@ class Prober:
         for verb, write in writes.items():
             rows = self.inspector.lock_every_row(table, to_delete=verb != "update")
             yield Probe(f"{verb} {table.name}", (write, rows))
-
-
-def _run(session: Session, probe: Probe) -> Reply:
-    """The reply has the first error, or else the fewest rows that a statement matched."""
-    matched = []
-    for sql in ("BEGIN", *probe.statements):
-        reply = session.execute(sql)
-        if reply.error:
-            return reply
-        if reply.affected is not None or reply.rows is not None:
-            matched.append(len(reply.rows or ()) if reply.affected is None else reply.affected)
-    return Reply(affected=min(matched, default=None))

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import partial
 
-from lockprobe.engines.inspection import Held, rows_of
-from lockprobe.engines.protocol import Reply
+from lockprobe.engines.inspection import Held
+from lockprobe.engines.protocol import Reply, Session
 from lockprobe.jobs.migration.probes import Prober, Probing
 from lockprobe.model.locks import Lock
-from lockprobe.model.tables import Table
 
 MIGRATION = "migration"
 ONLOOKER = "onlooker"
-_EXAMINER = "examiner"
 
 
 @dataclass
@@ -27,7 +24,7 @@ class Queue:
 
 
 def run_behind_a_transaction(
-    prober: Prober, work: Callable[[], Reply], locked: Collection[str], *, may_give_up: bool
+    prober: Prober, work: Callable[[Session], Reply], locked: Collection[str], *, may_give_up: bool
 ) -> tuple[Reply, Queue]:
     """Runs the statement to its end. `locked` are the tables that the migration holds already.
 
@@ -45,15 +42,17 @@ def run_behind_a_transaction(
     sessions.send(MIGRATION, work)
     while blocks := sessions.settle(MIGRATION):
         lock = blocks[0].lock
-        is_repeat = any(_same_wait(lock, each) for each in queue.waits)
+        asked = [(each.subject, each.wanted_mode) for each in queue.waits]
+        is_repeat = (lock.subject, lock.wanted_mode) in asked
         queue.waits.append(lock)
-        queue.locks += inspector.locks(sessions.asker(ONLOOKER), session.backend.id) or _wanted(
-            lock
-        )
+        if listed := inspector.locks(sessions.asker(ONLOOKER), session.backend.id):
+            queue.locks += listed
+        elif lock.table and lock.wanted_mode:
+            queue.locks.append(Held(lock.table, lock.wanted_mode))
         probes = prober.choose([*locked, *(held.table for held in queue.locks)])
         lasts = inspector.lasts(lock.wanted_mode)
         known = queue.behind_lasting_locks if lasts else queue.probing
-        found = prober.attempt(probes, skip=known.stopped)
+        found = prober.attempt(probe for probe in probes if probe.name not in known.stopped)
         queue.probing |= found
         if lasts:
             queue.behind_lasting_locks |= found
@@ -67,27 +66,3 @@ def run_behind_a_transaction(
         holder = successor
     sessions.dismiss(holder)
     return sessions.finish(MIGRATION), queue
-
-
-@dataclass(frozen=True)
-class WaitingExaminer:
-    prober: Prober
-
-    def wanted_mode(self, sql: str, table: Table, settings: str) -> str | None:
-        sessions = self.prober.sessions
-        with sessions.visitor("open transaction") as holder, sessions.visitor(_EXAMINER) as ask:
-            self.prober.inspector.use(holder, [table], ())
-            rows_of(ask, settings)
-            sessions.send(_EXAMINER, partial(sessions.open(_EXAMINER).execute, sql))
-            if blocks := sessions.settle(_EXAMINER):
-                return blocks[0].lock.wanted_mode or ""
-            # With no wait and no error it had nothing to do: IF NOT EXISTS, say.
-            return None if sessions.finish(_EXAMINER).error else ""
-
-
-def _wanted(lock: Lock) -> list[Held]:
-    return [Held(lock.table, lock.wanted_mode)] if lock.table and lock.wanted_mode else []
-
-
-def _same_wait(one: Lock, other: Lock) -> bool:
-    return (one.subject, one.wanted_mode) == (other.subject, other.wanted_mode)

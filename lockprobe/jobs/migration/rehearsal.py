@@ -1,7 +1,7 @@
 """The whole rehearsal on one server: the schema, its rows, then every statement in order."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -93,12 +93,10 @@ class _Rehearsal:
             # What an INSERT of given rows locks does not depend on the rows beside them.
             if failed.error and not self._changes[place].statement.is_plain_insert:
                 clashes[place] = _clash(failed.error, suspects)
-        results = [
-            replace(each, problems=(*_unless_untested(each), clashes[at]))
-            if at in clashes
-            else each
-            for at, each in enumerate(cell.statements)
-        ]
+        results = list(cell.statements)
+        for at, clash in clashes.items():
+            kept = (each for each in results[at].problems if each.concern is not Concern.UNTESTED)
+            results[at] = replace(results[at], problems=(*kept, clash))
         accepted = tuple(map(with_acceptance, results, self._changes))
         notes = (*cell.notes, *idle_acceptances(accepted, self._changes))
         return replace(cell, statements=accepted, notes=notes)
@@ -118,8 +116,8 @@ class _Rehearsal:
             maker = RowMaker(self._inspector, literal, self._inputs.rows, self._sought_nulls())
             contents = maker.fill(ask, catalog.live, spared)
             self._handle.report(f"rehearsing {plural(len(self._changes), 'statement')}")
-            walk = Walk(Prober(sessions, self._inspector, catalog, maker, texts.workload), contents)
-            cell = MigrationCell(engine.server)
+            prober = Prober(sessions, self._inspector, catalog, maker, contents, texts.workload)
+            walk, cell = Walk(prober), MigrationCell(engine.server)
             try:
                 walk.run(texts.files, self._inputs.wrapping)
             except ServerError as error:
@@ -130,7 +128,7 @@ class _Rehearsal:
         if all(each.ran or each.skipped for each in results) and not cell.reason:
             cell = self._with_unusable_workload(cell, walk.never_ran)
         notes += (note for file in texts.files for note in file.notes)
-        notes += (*walk.notes, *on_tables(results, catalog, contents, texts.workload))
+        notes += (*walk.notes, *on_tables(results, prober))
         notes += (
             f"'{name}' gets its table's locks, but then fails on these rows: {error.message}"
             for name, error in walk.never_ran.items()
@@ -193,7 +191,3 @@ def _clash(error: StepError, tables: Sequence[str]) -> MigrationProblem:
         f"It fails only on the generated rows of {listing(tables)} ({error.message}), which say "
         f"nothing about the real ones, so it was run with none. {ADD_ROWS}",
     )
-
-
-def _unless_untested(result: StatementResult) -> Iterator[MigrationProblem]:
-    return (each for each in result.problems if each.concern is not Concern.UNTESTED)

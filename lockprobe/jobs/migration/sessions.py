@@ -40,15 +40,15 @@ class LiveSessions:
         self.dismiss(name)
 
     def asker(self, name: str) -> Ask:
-        return partial(self.run, name)
+        return lambda sql: self.run(name, lambda session: session.execute(sql))
 
-    def run(self, name: str, sql: str) -> Reply:
-        self.send(name, partial(self.open(name).execute, sql))
+    def run(self, name: str, work: Callable[[Session], Reply]) -> Reply:
+        self.send(name, work)
         return self.finish(name)
 
-    def send(self, name: str, work: Callable[[], Reply]) -> None:
+    def send(self, name: str, work: Callable[[Session], Reply]) -> None:
         self._replies.pop(name, None)
-        self._stepper.send(name, work)
+        self._stepper.send(name, partial(work, self.open(name)))
 
     def finish(self, name: str) -> Reply:
         with self._guarded():

@@ -3,19 +3,12 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from lockprobe.engines.inspection import Declaration, Held, StorageSnapshot
-from lockprobe.engines.protocol import Reply
+from lockprobe.engines.protocol import Reply, Session
 from lockprobe.jobs.migration.changes import MigrationStatement
 from lockprobe.jobs.migration.probes import Prober, Probing
-from lockprobe.jobs.migration.queue import (
-    MIGRATION,
-    ONLOOKER,
-    Queue,
-    WaitingExaminer,
-    run_behind_a_transaction,
-)
+from lockprobe.jobs.migration.queue import MIGRATION, ONLOOKER, Queue, run_behind_a_transaction
 from lockprobe.model.names import Outcome
 from lockprobe.model.results import Budget, StepError
 
@@ -52,15 +45,10 @@ class StatementRun:
         self._inspector = prober.inspector
         self._ask = self._sessions.asker(MIGRATION)
         self._session = self._sessions.open(MIGRATION)
+        self._source = change.source
         self._statement = change.statement
         self._locked = locked
         self._has_table_locks = has_table_locks
-        # Only `execute` counts rows, and only `load` takes COPY data or a routine's body whole.
-        self._work = (
-            partial(self._session.execute, change.source.sql)
-            if change.statement.is_dml
-            else partial(self._session.load, change.source)
-        )
 
     def run(self) -> Observation:
         commits = self._statement.commits_first
@@ -106,6 +94,11 @@ class StatementRun:
             seen.blocking |= self._prober.attempt(self._prober.choose(tables))
         return seen
 
+    def _work(self, session: Session) -> Reply:
+        """Only `execute` counts rows, and only `load` takes COPY data or a routine's body whole."""
+        source = self._source
+        return session.execute(source.sql) if self._statement.is_dml else session.load(source)
+
     def _execute(self, seen: Observation) -> None:
         statement = self._statement
         may_give_up = statement.is_opaque and bool(_OWN_LIMIT.search(statement.sql))
@@ -124,13 +117,12 @@ class StatementRun:
             seen.queue.ends_by_itself = True
             if seen.held_open:
                 self._ask("ROLLBACK TO SAVEPOINT lockprobe")
-            self._sessions.send(MIGRATION, self._work)
-            seen.reply = self._sessions.finish(MIGRATION)
+            seen.reply = self._sessions.run(MIGRATION, self._work)
 
     def _try_declared_locks(self, seen: Observation) -> None:
         prober, sessions = self._prober, self._sessions
         declared = seen.declaration = self._inspector.declare(
-            self._ask, self._statement, prober.catalog.live, WaitingExaminer(prober)
+            self._ask, self._statement, prober.catalog.live, prober
         )
         if declared is None:
             return

@@ -7,9 +7,8 @@ from functools import cached_property
 from lockprobe.diagnosis.safer_forms import for_queue, for_work
 from lockprobe.diagnosis.wording import listing
 from lockprobe.jobs.migration.changes import MigrationStatement
-from lockprobe.jobs.migration.gaps import Gaps, failing
+from lockprobe.jobs.migration.gaps import blind_spots, failing, no_rows, wrong_rows
 from lockprobe.jobs.migration.probes import Prober, Probing
-from lockprobe.jobs.migration.rows import Contents
 from lockprobe.jobs.migration.statement_run import Observation
 from lockprobe.jobs.migration.work import Work
 from lockprobe.model.durations import show_seconds
@@ -34,7 +33,6 @@ class Judge:
     seen: Observation
     work: Work
     locks: Sequence[TableLock]
-    contents: Contents
     prober: Prober
 
     def result(self) -> StatementResult:
@@ -128,13 +126,14 @@ class Judge:
     def _gaps(self) -> Iterator[str]:
         """A hazard that was seen needs no more testing."""
         seen, work, blocking = self.seen, self.work, self._blocking
-        gaps = Gaps(self.change.statement, seen, work, self.contents, self.prober)
-        if no_rows := list(gaps.no_rows()):
-            yield from no_rows
-        elif not (blocking.stopped and work.scanned):
-            yield from gaps.wrong_rows()
-        if not (blocking.stopped and work.scanned):
-            yield from gaps.blind_spots()
+        statement, prober = self.change.statement, self.prober
+        is_hazard = blocking.stopped and work.scanned
+        if gap := no_rows(statement, work, prober) or (
+            not is_hazard and wrong_rows(seen, work, prober)
+        ):
+            yield gap
+        if not is_hazard:
+            yield from blind_spots(statement, seen, work, prober)
         if work.scanned and any(lock.mode not in _WEAK_LOCKS for lock in self.locks):
             yield from failing(blocking, "while it runs")
         if any(lock.table for lock in seen.queue.waits) and not self._is_bounded:

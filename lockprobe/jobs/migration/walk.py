@@ -3,14 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from lockprobe.diagnosis.wording import listing
-from lockprobe.engines.inspection import rows_of
+from lockprobe.engines.inspection import Held, rows_of
 from lockprobe.jobs.migration.changes import ChangeFile, MigrationStatement
 from lockprobe.jobs.migration.probes import Prober
 from lockprobe.jobs.migration.queue import MIGRATION, ONLOOKER
-from lockprobe.jobs.migration.rows import Contents
 from lockprobe.jobs.migration.statement_run import Observation, StatementRun
 from lockprobe.jobs.migration.verdict import Judge
 from lockprobe.jobs.migration.work import measure
@@ -27,16 +25,15 @@ _ITS_END = "the statement ends"
 
 
 class Walk:
-    def __init__(self, prober: Prober, contents: Contents) -> None:
+    def __init__(self, prober: Prober) -> None:
         self.results: list[StatementResult] = []
         """One for each change that has been reached. Only the last can have an error."""
         self.notes: list[str] = []
         self._prober = prober
         self._sessions = prober.sessions
         self._inspector = prober.inspector
-        self._contents = contents
         self._ask = self._sessions.asker(MIGRATION)
-        self._locks: dict[tuple[str, str, str | None], TableLock] = {}
+        self._locks: dict[Held, TableLock] = {}
         self._uncommitted: list[tuple[int, MigrationStatement]] = []
         self._has_table_locks = False
         self._copies: set[str] = set()
@@ -88,8 +85,8 @@ class Walk:
             self._has_table_locks &= not begins
             self._release(f"the implicit commit at {where}")
         if statement.is_framing:
-            self._sessions.send(MIGRATION, partial(session.load, change.source))
-            self.results.append(replace(result, error=self._sessions.finish(MIGRATION).error))
+            reply = self._sessions.run(MIGRATION, lambda own: own.load(change.source))
+            self.results.append(replace(result, error=reply.error))
             self._has_table_locks &= statement.verb != "UNLOCK"
         else:
             self.results.append(self._try(change))
@@ -114,18 +111,17 @@ class Walk:
         if work.scanned and statement.has("SELECT"):
             self._copies |= statement.names
         locks = self._note_locks(change, seen)
-        return Judge(change, seen, work, locks, self._contents, self._prober).result()
+        return Judge(change, seen, work, locks, self._prober).result()
 
     def _note_locks(self, change: MigrationStatement, seen: Observation) -> list[TableLock]:
         """Its own locks and those that are left over, each with the statement that took it."""
-        taken = [(held.table, held.mode, held.index) for held in seen.locks]
-        for table, mode, index in taken:
-            if not self._prober.catalog.is_idle(table):
-                lock = TableLock(table, mode, change.source.where, index)
-                self._locks.setdefault((table, mode, index), lock)
+        for held in seen.locks:
+            if not self._prober.catalog.is_idle(held.table):
+                lock = TableLock(held.table, held.mode, change.source.where, held.index)
+                self._locks.setdefault(held, lock)
         # Where the server lists all that is held, only the strongest is worth showing.
         everything = not change.statement.engine.traits.lists_table_locks
-        return [lock for key, lock in self._locks.items() if everything or key in taken]
+        return [lock for held, lock in self._locks.items() if everything or held in seen.locks]
 
     def _release(self, until: str) -> None:
         """Called whenever other sessions may have begun to see what the migration has done."""

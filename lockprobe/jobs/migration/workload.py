@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lockprobe.jobs.migration.changes import require_unicode
+from lockprobe.engines.protocol import Reply, Session
 from lockprobe.jobs.migration.comments import read_comments
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
@@ -34,6 +34,17 @@ class Probe:
     """The names in those of its statements that lock existing rows."""
     names: frozenset[str] = frozenset()
 
+    def run(self, session: Session) -> Reply:
+        """The reply has the first error, or else the fewest rows that a statement matched."""
+        matched = []
+        for sql in ("BEGIN", *self.statements):
+            reply = session.execute(sql)
+            if reply.error:
+                return reply
+            if reply.affected is not None or reply.rows is not None:
+                matched.append(len(reply.rows or ()) if reply.affected is None else reply.affected)
+        return Reply(affected=min(matched, default=None))
+
 
 def read_workload(paths: Sequence[Path], engine: EngineName) -> list[Probe]:
     probes: dict[str, Probe] = {}
@@ -50,9 +61,8 @@ def read_workload(paths: Sequence[Path], engine: EngineName) -> list[Probe]:
 
 def _probes(path: Path, engine: EngineName) -> Iterator[Probe]:
     file = read_sql_file(path, engine)
-    require_unicode(file.statements)
     names: dict[int, str] = {}
-    for comment in read_comments(read_contents(path, engine), file.name, file.statements, engine):
+    for comment in read_comments(file, read_contents(path, engine), engine):
         if found := _NAME.fullmatch(comment.text):
             subject = comment.subject(file.statements)
             if subject and not comment.trails and subject.where.line < comment.where.line:

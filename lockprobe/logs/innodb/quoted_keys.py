@@ -32,7 +32,7 @@ class QuotedKeys:
     def _types(self, field: Field) -> Iterator[KeyColumn]:
         size = len(field.data or b"")
         for column in self._number_types(size):
-            if decode(field, column) in self._numbers and _is_size_of(column, field):
+            if decode(field, column) in self._numbers:
                 yield column
         for column in _time_types(size):
             text = str(decode(field, column))
@@ -49,7 +49,9 @@ class QuotedKeys:
         for scale in self._scales:
             # A byte holds two digits, or a little more.
             for precision in range(max(scale, 2 * size - 2), min(3 * size, _LONGEST_DECIMAL) + 1):
-                yield KeyColumn("", "decimal", precision=precision, scale=scale)
+                parts = (precision - scale, scale)
+                if sum(4 * (each // 9) + (each % 9 + 1) // 2 for each in parts) == size:
+                    yield KeyColumn("", "decimal", precision=precision, scale=scale)
 
     @cached_property
     def _texts(self) -> set[str]:
@@ -75,13 +77,6 @@ def _time_types(size: int) -> Iterator[KeyColumn]:
         yield from (
             KeyColumn("", "datetime", scale=scale) for scale in {digits, max(digits - 1, 0)}
         )
-
-
-def _is_size_of(column: KeyColumn, field: Field) -> bool:
-    if column.type != "decimal":
-        return True
-    parts = (column.precision - column.scale, column.scale)
-    return sum(4 * (each // 9) + (each % 9 + 1) // 2 for each in parts) == len(field.data or b"")
 
 
 def _folded(text: str) -> str:

@@ -1,7 +1,8 @@
 """Parses one transaction as InnoDB prints it, in the transaction list or in a deadlock."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import starmap
 
 SUPREMUM_HEAP_NO = 1
 
@@ -16,7 +17,8 @@ _COUNTS = re.compile(
     r"(?:.*undo log entries (?P<undo>\d{1,20}))?"
 )
 _WAITED = re.compile(r"-+ TRX HAS BEEN WAITING (?P<time>\d{1,20}) (?P<unit>SEC|us)")
-_SECTION = re.compile(r"\*\*\* (?:\(\d+\) )?(?P<name>WAITING FOR|HOLDS THE|CONFLICTING WITH)")
+_WAITING, _HOLDS, _CONFLICTING = "WAITING FOR", "HOLDS THE", "CONFLICTING WITH"
+_SECTION = re.compile(rf"\*\*\* (?:\(\d+\) )?(?P<name>{_WAITING}|{_HOLDS}|{_CONFLICTING})")
 _NAME = r"`(?:[^`]|``)*`"
 _LOCK = re.compile(
     r"(?:TABLE LOCK|RECORD LOCKS space id (?P<space>\d{1,20}) page no (?P<page>\d{1,20})"
@@ -120,62 +122,49 @@ class Transaction:
 
 
 def parse_transaction(text: str) -> Transaction:
-    lines = text.split("\n")
-    head = _HEAD.match(text)
-    found = Transaction(head["id"] if head else "", text.rstrip("-\n"))
-    if head and head["age"]:
-        found = replace(found, age=int(head["age"]), operation=head["operation"].strip())
-    locks_start = len(lines)
+    head, thread_id, counts, waited = _HEAD.match(text), None, (0, 0, 0), 0.0
     query: list[str] = []
-    for number, line in enumerate(lines):
-        if _WAITED.match(line) or _SECTION.match(line) or _LOCK.match(line):
-            locks_start = number
-            break
-        if found.thread_id is not None:
-            if not line.startswith("Trx read view will not see"):
-                query.append(line)
-        elif thread := THREAD.match(line):
-            found = replace(found, thread_id=int(thread["id"]))
-        elif counts := _COUNTS.match(line):
-            structs, rows, undo = (int(count or 0) for count in counts.groups())
-            found = replace(found, lock_structs=structs, row_locks=rows, undo_entries=undo)
-    return _with_locks(replace(found, query="\n".join(query).strip()), lines[locks_start:])
-
-
-def _with_locks(transaction: Transaction, lines: list[str]) -> Transaction:
-    sections: dict[str, list[list[str]]] = {}
-    section = "HOLDS THE"
-    waited = 0.0
-    for line in lines:
+    blocks: dict[str, list[tuple[re.Match[str], list[str]]]] = {}
+    section = ""  # Empty until its locks begin.
+    for line in text.split("\n"):
         if time := _WAITED.match(line):
-            section = "WAITING FOR"
-            waited = int(time["time"]) / (1e6 if time["unit"] == "us" else 1)
+            section, waited = _WAITING, int(time["time"]) / (1e6 if time["unit"] == "us" else 1)
         elif heading := _SECTION.match(line):
             section = heading["name"]
-        elif line.startswith("----"):
-            section = "HOLDS THE"
-        elif _LOCK.match(line):
-            sections.setdefault(section, []).append([line])
-        elif section in sections:
-            sections[section][-1].append(line)
-
-    def locks(name: str) -> tuple[InnodbLock, ...]:
-        return tuple(_parse_lock(block) for block in sections.get(name, ()))
-
-    return replace(
-        transaction,
-        waits_for=next(iter(locks("WAITING FOR")), None),
+        elif lock := _LOCK.match(line):
+            section = section or _HOLDS
+            blocks.setdefault(section, []).append((lock, []))
+        elif section and line.startswith("----"):
+            section = _HOLDS
+        elif section in blocks:
+            blocks[section][-1][1].append(line)
+        elif section or line.startswith("Trx read view will not see"):
+            continue
+        elif thread_id is not None:
+            query.append(line)
+        elif thread := THREAD.match(line):
+            thread_id = int(thread["id"])
+        elif found := _COUNTS.match(line):
+            counts = int(found["structs"]), int(found["rows"] or 0), int(found["undo"] or 0)
+    locks = {name: tuple(starmap(_parse_lock, each)) for name, each in blocks.items()}
+    return Transaction(
+        head["id"] if head else "",
+        text.rstrip("-\n"),
+        thread_id,
+        "\n".join(query).strip(),
+        *counts,
+        waits_for=locks[_WAITING][0] if _WAITING in locks else None,
         waited=waited,
-        holds=locks("HOLDS THE"),
-        conflicts=locks("CONFLICTING WITH"),
+        holds=locks.get(_HOLDS, ()),
+        conflicts=locks.get(_CONFLICTING, ()),
+        age=int(head["age"]) if head and head["age"] else None,
+        operation=(head["operation"] or "").strip() if head else "",
     )
 
 
-def _parse_lock(lines: list[str]) -> InnodbLock:
-    lock = _LOCK.match(lines[0])
-    assert lock
+def _parse_lock(lock: re.Match[str], dump: list[str]) -> InnodbLock:
     records: list[tuple[int, list[Field]]] = []
-    for line in lines[1:]:
+    for line in dump:
         if record := _RECORD.match(line):
             records.append((int(record["heap"]), []))
         elif records and (value := _FIELD.match(line)):

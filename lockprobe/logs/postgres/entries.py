@@ -30,6 +30,7 @@ _CSV_COLUMNS = {
     "statement": 19,
     "application_name": 22,
 }
+_IN_PREFIX = {"user": "user", "db": "dbname", "app": "application_name"}
 
 
 @dataclass(frozen=True)
@@ -120,24 +121,13 @@ def _text_entry(first: Line, lines: Lines, margin: Margin) -> LogEntry:
     elif not label or first.text.rstrip().endswith(_DEADLOCK):
         fields = {"MESSAGE": [first.text[max(start, first.text.rfind(_DEADLOCK)) :]]}
     raw = [first.text, *_read_fields(fields, lines, margin)]
-
-    def text(name: str) -> str:
-        return "\n".join(fields.get(name, ())).strip()
-
-    pid = re.search(r"\[(\d{1,10})(?:-\d+)?\]|\bpid=(\d{1,10})", prefix)
-    return LogEntry(
-        first.number,
-        "\n".join(raw).rstrip(),
-        text("MESSAGE"),
-        text("DETAIL"),
-        text("CONTEXT"),
-        text("STATEMENT"),
-        find_time(prefix),
-        pid and (pid[1] or pid[2]),
-        _named(prefix, "user"),
-        _named(prefix, "db"),
-        _named(prefix, "app"),
-    )
+    values = {name.lower(): "\n".join(texts).strip() for name, texts in fields.items()}
+    if pid := re.search(r"\[(\d{1,10})(?:-\d+)?\]|\bpid=(\d{1,10})", prefix):
+        values["pid"] = pid[1] or pid[2]
+    for short, name in _IN_PREFIX.items():
+        if (found := re.search(rf"\b{short}=([^,\s]+)", prefix)) and found[1] != "[unknown]":
+            values[name] = found[1]
+    return _from_values(first.number, "\n".join(raw).rstrip(), values | {"timestamp": prefix})
 
 
 def _read_fields(fields: dict[str, list[str]], lines: Lines, margin: Margin) -> list[str]:
@@ -168,8 +158,3 @@ def _read_fields(fields: dict[str, list[str]], lines: Lines, margin: Margin) -> 
 
 def _name(label: re.Match[str]) -> str:
     return label["label"] or label["jdbc"].upper().replace("WHERE", "CONTEXT")
-
-
-def _named(prefix: str, name: str) -> str | None:
-    found = re.search(rf"\b{name}=([^,\s]+)", prefix)
-    return found[1] if found and found[1] != "[unknown]" else None

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lockprobe.logs.lines import Line, Lines
 from lockprobe.logs.postgres import messages
-from lockprobe.logs.postgres.entries import LogEntry
+from lockprobe.logs.postgres.entries import LogEntry, read_entry
 from lockprobe.logs.postgres.locks import logged_lock
 from lockprobe.logs.postgres.waits import OpenWait, blame
 from lockprobe.logs.recording import weight
@@ -32,7 +33,9 @@ class PostgresLog:
         self._open: dict[str, OpenWait] = {}
         self._characters = 0
 
-    def read(self, entry: LogEntry) -> Iterator[Incident]:
+    def read(self, first: Line, lines: Lines) -> Iterator[Incident]:
+        if not (entry := read_entry(first, lines)):
+            return
         if entry.message.startswith("deadlock detected"):
             if edges := messages.parse_deadlock_detail(_STATEMENT.split(entry.detail, 1)[0]):
                 yield self._deadlock(entry, edges)

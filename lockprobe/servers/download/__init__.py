@@ -76,7 +76,7 @@ def _program_in(prefix: Path, engine: EngineName) -> Program | None:
 
 
 def _folder(engine: EngineName) -> Path:
-    return cache.folder() if recipe_for(engine).RUNS_AS_ROOT else cache.public_folder()
+    return cache.public_folder() if recipe_for(engine).ACCOUNTS else cache.folder()
 
 
 def _entry_name(engine: EngineName, version: str) -> str:

@@ -40,7 +40,8 @@ FOLDERS = ("/usr/sbin", "/usr/libexec", "/usr/local/mysql/bin")
 VERSION_FLAGS = ("--no-defaults", "--version")
 PORT = 3306
 LISTENING = r"[Pp]ort: 3306\b"
-RUNS_AS_ROOT = True
+ACCOUNTS = ()
+SOCKET = "socket"
 _SETTINGS = {
     "character-set-server": "utf8mb4",
     "lc-messages": "en_US",
@@ -82,16 +83,8 @@ def image_environment(password: str) -> dict[str, str]:
     }
 
 
-def account() -> None:
-    """Both run as root if told to."""
-
-
 def address(workspace: Workspace) -> Options:
-    return {"unix_socket": str(socket(workspace))}
-
-
-def socket(workspace: Workspace) -> Path:
-    return workspace.home / "socket"
+    return {"unix_socket": str(workspace.home / SOCKET)}
 
 
 def start(
@@ -105,7 +98,7 @@ def start(
     script = workspace.write("init.sql", f"ALTER USER root@localhost IDENTIFIED BY '{password}';\n")
     server: Command = [
         *_server_command(program, workspace),
-        f"--socket={socket(workspace)}",
+        f"--socket={workspace.home / SOCKET}",
         f"--pid-file={workspace.home / 'pid'}",
         f"--init-file={script}",
         "--skip-networking",

@@ -1,17 +1,14 @@
 """Finds, initialises and starts PostgreSQL."""
 
-import os
-import pwd
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
-from pathlib import Path
+from contextlib import AbstractContextManager
 from signal import SIGQUIT, SIGTERM
 
 from lockprobe.model.names import EngineName
 from lockprobe.servers.process import Child, Command, run, spawn
 from lockprobe.servers.program import Program
 from lockprobe.servers.recipe import Options, Packaging
-from lockprobe.servers.request import Request, Unavailable
+from lockprobe.servers.request import Request
 from lockprobe.servers.workspace import Workspace
 
 PACKAGING = {
@@ -37,7 +34,8 @@ FOLDERS = (
 VERSION_FLAGS = ("--version",)
 PORT = 5432
 LISTENING = "listening on IPv"
-RUNS_AS_ROOT = False
+ACCOUNTS = ("postgres", "nobody")
+SOCKET = f".s.PGSQL.{PORT}"
 _SETTINGS = {
     "fsync": "off",
     "full_page_writes": "off",
@@ -78,26 +76,9 @@ def image_environment(password: str) -> dict[str, str]:
     return {"POSTGRES_PASSWORD": password, "POSTGRES_INITDB_ARGS": "--encoding=UTF8 --no-locale -N"}
 
 
-def account() -> pwd.struct_passwd | None:
-    """PostgreSQL refuses to run as root."""
-    if os.geteuid() != 0:
-        return None
-    for name in ("postgres", "nobody"):
-        with suppress(KeyError):
-            return pwd.getpwnam(name)
-    raise Unavailable(
-        "PostgreSQL does not run as root, and there is no 'postgres' or 'nobody' account",
-        mend="useradd --system postgres",
-    )
-
-
 def address(workspace: Workspace) -> Options:
     """The port only names the socket: nothing listens on TCP."""
     return {"host": str(workspace.home), "port": PORT}
-
-
-def socket(workspace: Workspace) -> Path:
-    return workspace.home / f".s.PGSQL.{PORT}"
 
 
 def start(
