@@ -31,7 +31,7 @@ class Line(NamedTuple):
     text: str
 
 
-class Lines:
+class Lines(Iterator[Line]):
     """Whoever has read too far can put lines back."""
 
     def __init__(self, stream: TextIO, name: str) -> None:
@@ -42,9 +42,6 @@ class Lines:
         self._stream = stream
         self._number = 0
         self._returned: deque[Line] = deque()
-
-    def __iter__(self) -> Iterator[Line]:
-        return self
 
     def __next__(self) -> Line:
         if self._returned:

@@ -61,13 +61,13 @@ class LogReader:
                 lines.put_back(Line(line.number, part))
         elif is_jsonlog or not _INNODB_SIGN.search(text):
             yield from self._postgres.read(line, lines)
-        elif sections.opens_deadlock(text):
+        elif (opened := sections.opened_by(text)) == "deadlock":
             yield from self._deadlock(sections.read_deadlock(line, lines))
-        elif sections.opens_bare_deadlock(text):
+        elif opened == "bare deadlock":
             # The status prints a transaction this way for a foreign key error too, with no wait.
             found = self._deadlock(sections.read_bare_deadlock(line, lines))
             yield from (incident for incident in found if incident.waiters)
-        elif sections.opens_list(text):
+        elif opened == "list":
             section = replace(sections.read_list(line, lines), time=self._status_time)
             self._status_time = None
             yield from TransactionList(section, lines.name, self._schema).incidents()

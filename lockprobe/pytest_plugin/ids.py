@@ -7,8 +7,10 @@ from lockprobe.model.scenario import Scenario
 from lockprobe.servers import Target
 
 
-def server_ids(targets: Iterable[Target]) -> list[str]:
-    return distinct(map(_server_id, targets))
+def server_id(target: Target) -> str:
+    if target.url:
+        return f"{target.engine}-url"
+    return str(target) if len(target.engines) == 1 else target.engine.traits.family
 
 
 def params_id(scenario: Scenario, labels: Mapping[str, str]) -> str:
@@ -31,9 +33,3 @@ def distinct(names: Iterable[str]) -> list[str]:
             unique = f"{name}.{count}"
         taken[unique] = None
     return list(taken)
-
-
-def _server_id(target: Target) -> str:
-    if target.url:
-        return f"{target.engine}-url"
-    return str(target) if len(target.engines) == 1 else target.engine.traits.family

@@ -3,8 +3,9 @@
 import os
 import shutil
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -16,7 +17,6 @@ from lockprobe.jobs.check.judge import judge
 from lockprobe.matrix.cells import applies
 from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.errors import ExitCode, InputError, ServerError
-from lockprobe.model.names import Isolation
 from lockprobe.model.results import Cell, ScenarioResult, Status
 from lockprobe.model.scenario import Scenario
 from lockprobe.pytest_plugin import ids
@@ -40,21 +40,19 @@ class ScenarioFile(pytest.File):
         except InputError as error:
             raise self.CollectError(defused(printable(str(error)))) from None
         handles = shared.databases.servers.handles
-        servers = zip(handles, ids.server_ids(handle.target for handle in handles), strict=True)
-        cells = list(product(combinations(scenario), servers, shared.matrix.levels))
+        servers = zip(
+            handles, ids.distinct(ids.server_id(each.target) for each in handles), strict=True
+        )
+        cells = list(product(combinations(scenario), servers, filter(None, shared.matrix.levels)))
         names = ids.distinct(
             f"{server}-{level}{ids.params_id(scenario, labels)}"
             for labels, (_, server), level in cells
         )
         stem = ids.word(scenario.name.removesuffix(".lockprobe"))
         for name, (labels, (handle, _), level) in zip(names, cells, strict=True):
+            run = partial(shared.matrix.cell, scenario=scenario, level=level, labels=labels)
             yield CellTest.from_parent(
-                self,
-                name=f"{stem}[{name}]",
-                scenario=scenario,
-                handle=handle,
-                level=level,
-                labels=labels,
+                self, name=f"{stem}[{name}]", scenario=scenario, handle=handle, run=run
             )
 
 
@@ -64,8 +62,7 @@ class CellTest(pytest.Item):
         *,
         scenario: Scenario,
         handle: ServerHandle,
-        level: Isolation,
-        labels: Mapping[str, str],
+        run: Callable[[ServerHandle], Cell],
         **node: Any,
     ) -> None:
         super().__init__(**node)
@@ -73,8 +70,7 @@ class CellTest(pytest.Item):
         self._servers = self._shared.databases.servers
         self._scenario = scenario
         self._handle = handle
-        self._level = level
-        self._labels = labels
+        self._run = run
         self.add_marker("lockprobe")
 
     def setup(self) -> None:
@@ -82,14 +78,14 @@ class CellTest(pytest.Item):
         self._shared.close_with(self.session)
         if self._applies_to(self._handle):
             return
-        cell = self._run()
+        cell = self._on(self._handle, self._run)
         if cell.status is Status.NOT_APPLICABLE and self._applies_elsewhere():
             # The last argument shows the skip at the scenario's file, and not at this line.
             raise pytest.skip.Exception(cell.reason, _use_item_location=True)
         self._judge(cell)
 
     def runtest(self) -> None:
-        self._judge(self._run())
+        self._judge(self._on(self._handle, self._run))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
@@ -106,12 +102,6 @@ class CellTest(pytest.Item):
         handles = self._servers.handles
         certain = (set(handle.target.engines) <= set(self._scenario.engines) for handle in handles)
         return any(certain) or any(map(self._applies_to, handles))
-
-    def _run(self) -> Cell:
-        cell = self._shared.matrix.cell
-        return self._on(
-            self._handle, lambda on: cell(on, self._scenario, self._level, self._labels)
-        )
 
     def _on(self, handle: ServerHandle, job: Callable[[ServerHandle], T]) -> T:
         """Runs the job off the main thread, so that an interrupt cannot land inside a clean-up."""

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from lockprobe.model.errors import InputError, suggest
 from lockprobe.servers.target import Target, parse_target
+from lockprobe.servers.urls import SCHEMES
 
 SETTINGS = ("db",)
-_TARGET = re.compile(r"\s*([\w+]+://.*|(postgres|postgresql|mysql|mariadb)(:[0-9.]+)?(\+.*)?)\s*")
+_TARGET = re.compile(rf"\s*([\w+]+://.*|({'|'.join(SCHEMES)})(:[0-9.]+)?(\+.*)?)\s*")
 
 
 def configured_targets() -> list[Target] | None:

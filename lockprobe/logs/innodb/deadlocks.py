@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 from lockprobe.logs.innodb.participants import engine_of, id_of, lock_owner, participant
-from lockprobe.logs.innodb.quoted_keys import QuotedKeys
 from lockprobe.logs.innodb.records import LockReader, Schema
 from lockprobe.logs.innodb.sections import STATUS_HEADER, TOO_DEEP, StatusSection
 from lockprobe.logs.innodb.status import Deadlock, parse_deadlock
@@ -41,7 +40,7 @@ def deadlock_incident(section: StatusSection, file: str, schema: Schema | None) 
     if not any(ids) or len(members) > _LONGEST_CYCLE:
         return None
     gave_up = TOO_DEEP in section.text.partition("*** ")[0]
-    reader = LockReader(schema, QuotedKeys([each.query for each in members]))
+    reader = LockReader(schema, members)
     found = [_member(deadlock, place, reader) for place in range(len(members)) if ids[place]]
     found = list({each.id: each for each in found}.values())
     victim = members[0] if gave_up else deadlock.victim

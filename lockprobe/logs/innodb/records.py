@@ -1,11 +1,11 @@
 """Turns a logged InnoDB lock into a `Lock`, with as much of its key as can be read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from lockprobe.logs.innodb.keys import KeyColumn, show
 from lockprobe.logs.innodb.quoted_keys import QuotedKeys
-from lockprobe.logs.innodb.transaction import Field, IndexRecord, InnodbLock
+from lockprobe.logs.innodb.transaction import Field, IndexRecord, InnodbLock, Transaction
 from lockprobe.model.locks import Keys, Lock
 from lockprobe.model.names import LockKind
 
@@ -22,13 +22,13 @@ _NO_SCHEMA = (
 )
 
 
-@dataclass
 class LockReader:
     """Reads the locks of one incident."""
 
-    schema: Schema | None
-    quoted: QuotedKeys
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, schema: Schema | None, members: Sequence[Transaction]) -> None:
+        self.schema = schema
+        self.quoted = QuotedKeys([each.query for each in members])
+        self.notes: list[str] = []
 
     def wanted(self, lock: InnodbLock, held: InnodbLock | None = None) -> Lock:
         record = lock.records[0] if lock.records else None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Literal
 
 from lockprobe.logs.innodb.transaction import THREAD, parse_transaction
 from lockprobe.logs.lines import LONGEST, Line, Lines, Margin, find_time
@@ -24,10 +25,9 @@ _MESSAGE = re.compile(
 _ENTRY = re.compile(r"\*\*\* (?:\((\d{1,9})\) )?TRANSACTION:")
 _BARE_ENTRY = re.compile(r"TRANSACTION \d+, ACTIVE \d+ sec")
 _AFTER_STATEMENT = re.compile(
-    r"\*\*\* |-+ TRX HAS|RECORD LOCKS |TABLE LOCK |---TRANSACTION |Trx read"
+    r"\*\*\* |-+ TRX HAS|RECORD LOCKS |TABLE LOCK |---TRANSACTION |Trx read|-{8,}$"
 )
 _RECORD_PART = re.compile(r"(?:\d+: |Record lock,|RECORD LOCKS |TABLE LOCK |$)")
-_RULE = re.compile(r"-{8,}")
 _MOST_LINES = 40_000
 # A deadlock is logged in one go. MariaDB's times are in whole seconds.
 _LONGEST_PAUSE = timedelta(seconds=1)
@@ -42,17 +42,13 @@ class StatusSection:
     """Of a list: both its ends are there, and nothing is marked as left out."""
 
 
-def opens_deadlock(text: str) -> bool:
-    tidy = _tidy(Margin.of(text).strip(text))
-    return bool(_is_header(tidy) or _ENTRY.fullmatch(tidy))
-
-
-def opens_bare_deadlock(text: str) -> bool:
-    return bool(_BARE_ENTRY.match(_tidy(Margin.of(text).strip(text))))
-
-
-def opens_list(text: str) -> bool:
-    return _tidy(Margin.of(text).strip(text)).startswith((LIST_HEADER, "---TRANSACTION "))
+def opened_by(line: str) -> Literal["deadlock", "bare deadlock", "list"] | None:
+    text = _tidy(Margin.of(line).strip(line))
+    if _is_header(text) or _ENTRY.fullmatch(text):
+        return "deadlock"
+    if _BARE_ENTRY.match(text):
+        return "bare deadlock"
+    return "list" if text.startswith((LIST_HEADER, "---TRANSACTION ")) else None
 
 
 def read_deadlock(first: Line, lines: Lines) -> StatusSection:
@@ -134,7 +130,7 @@ def _follow(first: Line, lines: Lines) -> Iterator[tuple[Line, str, bool]]:
             lines.put_back(line)
             return
         is_fence = text.startswith("```") and line is not first
-        if is_fence and not (statement and _is_open("\n".join(statement))):
+        if is_fence and not (statement and _is_open(statement)):
             return
         is_marker = text.startswith("***") or _is_header(text)
         if not text or (not is_marker and _MESSAGE.match(bare) and not _RECORD_PART.match(text)):
@@ -142,9 +138,9 @@ def _follow(first: Line, lines: Lines) -> Iterator[tuple[Line, str, bool]]:
         if statement is None:
             yield line, text, False
             statement = [] if THREAD.match(text) else None
-        elif is_marker or _AFTER_STATEMENT.match(text) or _is_boundary(text):
+        elif is_marker or _AFTER_STATEMENT.match(text) or _BARE_ENTRY.match(text):
             # The server cuts long SQL short, but never just before the line that ends a deadlock.
-            in_literal = text.startswith("*** WE ROLL") and _is_open("\n".join(statement))
+            in_literal = text.startswith("*** WE ROLL") and _is_open(statement)
             yield line, text, in_literal
             statement = statement if in_literal else None
         else:
@@ -171,12 +167,8 @@ def _is_header(text: str) -> bool:
     return text == STATUS_HEADER or _LOG_HEADER in text[:90] or TOO_DEEP in text[:120]
 
 
-def _is_boundary(text: str) -> bool:
-    return bool(_RULE.fullmatch(text) or _BARE_ENTRY.match(text))
-
-
-def _is_open(sql: str) -> bool:
-    return not scan(sql[:4000], EngineName.MYSQL.traits.syntax)[1]
+def _is_open(statement: list[str]) -> bool:
+    return not scan("\n".join(statement)[:4000], EngineName.MYSQL.traits.syntax)[1]
 
 
 def _is_cycle(entries: list[list[str]]) -> bool:

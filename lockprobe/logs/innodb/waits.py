@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from zlib import crc32
 
 from lockprobe.logs.innodb.participants import engine_of, id_of, participant
-from lockprobe.logs.innodb.quoted_keys import QuotedKeys
 from lockprobe.logs.innodb.records import LockReader, Schema
 from lockprobe.logs.innodb.sections import StatusSection
 from lockprobe.logs.innodb.status import parse_list
@@ -72,7 +71,7 @@ class TransactionList:
                 blames[each.id] = _Blame()
         suspects = (other for blame in blames.values() for other in blame.suspects)
         members = list({each.id: each for each in (*chain, *suspects)}.values())
-        reader = LockReader(self._schema, QuotedKeys([each.query for each in members]))
+        reader = LockReader(self._schema, members)
         wanted = [each.waits_for for each in chain if each.waits_for]
         found = tuple(_member(each, blames.get(each.id), reader, wanted) for each in members)
         notes = [note for blame in blames.values() for note in blame.notes]
