@@ -83,7 +83,7 @@ def group_blocks(group: Group, verbose: bool) -> Iterator[Block]:
             ("remedy", pattern.remedy),
             ("reproduce", f"lockprobe run {pattern.scenario}"),
         ]
-        yield Callout("Pattern", f"{pattern.title[0].upper()}{pattern.title[1:]}.", facts + gaps)
+        yield Callout("Pattern", f"{_capitalised(pattern.title)}.", facts + gaps)
     else:
         yield Callout("Pattern", "No known pattern fits what the log shows.", gaps)
 
@@ -177,10 +177,17 @@ def _about(member: Participant) -> str:
     return ", ".join(part for part in parts if isinstance(part, str) and part)
 
 
+def party_name(incident: Incident, id: str) -> str:
+    # A recording's `connection 5` has no transaction id.
+    return id if " " in id else f"{incident.engine.traits.party} {id}"
+
+
 def _name(id: str, incident: Incident) -> str:
-    if " " in id:  # A recording's `connection 5`, which has no transaction id.
-        return id[0].upper() + id[1:]
-    return f"{incident.engine.traits.party.title()} {id}"
+    return _capitalised(party_name(incident, id))
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _time(seconds: float) -> str:

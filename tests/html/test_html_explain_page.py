@@ -134,3 +134,10 @@ def test_markdown_reads_the_same_once_a_ticket_has_rendered_it(lab, deadlock_log
     }
     tables = sum(isinstance(block, TableBlock) for block in blocks)
     assert sum(token.type == "table_open" for token in tokens) == tables
+
+
+def test_a_party_with_no_transaction_id_is_not_called_a_transaction():
+    waiter = Participant("7", waits_for=ROW, blocked_by=("connection 5",), waited=1)
+    page = explain_html(waits([waiter, Participant("connection 5")]))
+    assert "transaction 7 waits for connection 5" in page
+    assert "transaction connection" not in page

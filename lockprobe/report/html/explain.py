@@ -7,7 +7,7 @@ from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.incidents import ExplainResult, Incident, IncidentKind, Participant
 from lockprobe.model.locks import Lock
 from lockprobe.report.blocks import Verbatim
-from lockprobe.report.explain import closing, group_blocks, opening
+from lockprobe.report.explain import closing, group_blocks, opening, party_name
 from lockprobe.report.html.durations import draw_durations
 from lockprobe.report.html.graph import Edge, Graph, Node, draw_graph
 from lockprobe.report.html.index import draw_indexes
@@ -36,14 +36,14 @@ def _pictures(incident: Incident) -> Iterator[Part]:
     waiters = links_first if is_cycle else links_first[:_MOST_WAITERS]
     ids = {id for each in waiters for id in (each.id, *each.blocked_by)}
     members = [each for each in incident.transactions if each.id in ids]
-    if durations := draw_durations([(_name(incident, each.id), each) for each in members]):
+    if durations := draw_durations([(party_name(incident, each.id), each) for each in members]):
         yield durations
     waits = [(each, _certain(each, each.waits_for)) for each in waiters if each.waits_for]
     if waits:
         yield _graph(incident, waits)
     yield Stack(
         draw_indexes(
-            (_name(incident, each.id), _holder(incident, each), lock) for each, lock in waits
+            (party_name(incident, each.id), _holder(incident, each), lock) for each, lock in waits
         )
     )
     if incident.raw:
@@ -59,7 +59,7 @@ def _certain(waiter: Participant, lock: Lock) -> Lock:
 def _holder(incident: Incident, waiter: Participant) -> str | None:
     if waiter.indirect or not waiter.blocked_by:
         return None
-    return listing(_name(incident, id) for id in waiter.blocked_by)
+    return listing(party_name(incident, id) for id in waiter.blocked_by)
 
 
 def _graph(incident: Incident, waits: list[tuple[Participant, Lock]]) -> Graph:
@@ -86,8 +86,4 @@ def _node(incident: Incident, id: str) -> Node:
         # What a blocker is running is seldom the statement that took its lock.
         verb = "last ran" if member.is_idle else "running"
         detail = f"{verb}: {shorten(member.sql, 100)}"
-    return Node(id, _name(incident, id), detail, is_victim=id == incident.victim)
-
-
-def _name(incident: Incident, id: str) -> str:
-    return f"{incident.engine.traits.party} {id}"
+    return Node(id, party_name(incident, id), detail, is_victim=id == incident.victim)
