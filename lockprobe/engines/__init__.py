@@ -19,6 +19,7 @@ from lockprobe.model.script import Guards
 if TYPE_CHECKING:
     from lockprobe.engines.inspection import Inspector
     from lockprobe.engines.monitor import Monitor
+    from lockprobe.engines.racing import Racing
 
 
 def open_engine(
@@ -35,6 +36,10 @@ def remove_leftovers(endpoint: Endpoint) -> Iterator[str]:
 
 def inspector_for(engine: AnyEngine) -> "Inspector":
     return _part(engine.server.engine, "inspector:inspector_for")(engine)
+
+
+def racing_for(engine: AnyEngine) -> "Racing":
+    return _part(engine.server.engine, "racing:racing_for")(engine)
 
 
 def open_monitor(endpoint: Endpoint) -> "Monitor":

@@ -41,6 +41,8 @@ class Reply:
     """Takes the place of the error's budget if the wait was for a metadata lock."""
     rows_left_out: int = 0
     """Those past the limit on what is kept."""
+    completed: int = 0
+    """How many of a batch's statements ended well."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,9 @@ class Session(Protocol):
 
     def execute(self, sql: str) -> Reply:
         """Returns when the SQL has ended. An SQL error is a reply, not an exception."""
+
+    def execute_batch(self, sql: str) -> Reply:
+        """Sends many statements as one message. An error ends them, and the transaction too."""
 
     def load(self, statement: SetupStatement) -> Reply:
         """Sends one statement of the setup, byte for byte: a dump may hold binary values."""

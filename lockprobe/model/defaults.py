@@ -4,8 +4,8 @@ MAX_RUNS = 2000
 MAX_TIME = 300.0
 """The budgets of `explore` for each cell, the second in seconds."""
 
-RACE_TIME = 2.0
-"""How long `explore` races the sessions of each cell, in seconds."""
+RACE_TIME = 1.0
+"""How long `explore` lets the sessions of each cell run freely, in seconds."""
 
 DEFAULT_ROWS = 100
 """How many rows `migration` generates for an empty table."""

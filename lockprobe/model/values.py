@@ -1,5 +1,6 @@
 """Column values, and how they are written in reports."""
 
+import re
 from decimal import Decimal
 
 Value = bool | int | float | Decimal | str | bytes | None
@@ -21,3 +22,16 @@ def literal(value: Value) -> str:
         case Decimal():
             return f"{value:f}"
     return str(value)
+
+
+def from_literal(text: str) -> Value:
+    """Undoes `literal`. Raises ValueError for any other text, such as a value that was cut."""
+    if text == "NULL":
+        return None
+    if text.startswith("0x"):
+        return bytes.fromhex(text[2:])
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return Decimal(text)
+    if re.fullmatch(r"'.*'", text, re.DOTALL):
+        return text[1:-1].replace("''", "'")
+    raise ValueError(text)

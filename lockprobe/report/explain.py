@@ -88,6 +88,12 @@ def group_blocks(group: Group, verbose: bool) -> Iterator[Block]:
         yield Callout("Pattern", "No known pattern fits what the log shows.", gaps)
 
 
+def lock_facts(member: Participant) -> Iterator[Fact]:
+    yield from (("holds", _lock(lock, lock.held_mode)) for lock in member.holds)
+    if member.waits_for:
+        yield from _wait(member, member.waits_for)
+
+
 def _repeats(group: Group) -> str:
     span = f", from {group.first_time} to {group.last_time}" if group.first_time else ""
     longest = (
@@ -104,9 +110,7 @@ def _participant(member: Participant, incident: Incident, verbose: bool) -> Call
     facts += [("may have run", statement(sql)) for sql in member.possibly_ran]
     if member.sql:
         facts.append(("last ran" if member.is_idle else "running", statement(member.sql)))
-    facts += [("holds", _lock(lock, lock.held_mode)) for lock in member.holds]
-    if member.waits_for:
-        facts += _wait(member, member.waits_for)
+    facts += lock_facts(member)
     if about := _about(member):
         facts.append(("session", about))
     roles = [

@@ -12,18 +12,18 @@ from lockprobe.model.exploration import (
     ScenarioExploration,
 )
 from lockprobe.model.names import Outcome
+from lockprobe.model.races import Race
 from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult
 from lockprobe.report.blocks import Block, Callout, Entry, Heading, Paragraph, TableBlock, Tone
 from lockprobe.report.comparison import absent, by_params, column_heads, sweep_rows
 from lockprobe.report.places import Places, grouped
+from lockprobe.report.races import race_facts, race_json, rate
 from lockprobe.report.run import failures, notes, servers, title
 from lockprobe.report.run_json import Json, cell_json, document
 from lockprobe.sql.shorten import shorten
 
-_REACH = (
-    "Steps were sent one at a time, so a race inside one statement or step is out of reach."
-    " Only this data was tried."
-)
+_NOT_RACED = "No steps were raced, so a race inside one statement or step was not looked for."
+_RACED = "Pairs of steps were also raced. A race that those rounds did not hit may still happen."
 _RACE = "It did not recur when these steps were run again, so it depends on a race."
 _CELL_FIELDS = ("engine", "version", "isolation", "params", "status", "notes")
 
@@ -38,7 +38,8 @@ def exploration_report(exploration: Exploration) -> Iterator[Block]:
         yield from _findings(scenario.cells, places)
         yield from _coverage(scenario.cells, places)
         yield from notes(result.cells, places)
-    yield Paragraph(_REACH)
+    is_raced = any(cell.rounds for each in exploration.scenarios for cell in each.cells)
+    yield Paragraph(f"{_RACED if is_raced else _NOT_RACED} Only this data was tried.")
     yield from servers([_as_result(exploration.scenarios[0])])
 
 
@@ -58,6 +59,7 @@ def _cell_json(explored: CellExploration) -> Json:
             "order": finding.order,
             "expected": finding.is_expected,
             "steps": cell_json(finding.cell, verbose=False)["steps"],
+            "race": finding.race and race_json(finding.race),
         }
         for finding in explored.findings
     ]
@@ -66,6 +68,7 @@ def _cell_json(explored: CellExploration) -> Json:
         "reason": explored.cell.reason or explored.incomplete,
         "orders": explored.orders,
         "runs": explored.runs,
+        "rounds": explored.rounds,
         "complete": explored.is_complete,
         "findings": findings,
     }
@@ -78,8 +81,11 @@ def _as_result(scenario: ScenarioExploration) -> ScenarioResult:
 def _table(scenario: ScenarioExploration, result: ScenarioResult, places: Places) -> TableBlock:
     sweeps = by_params(result)
     size, rows = len(sweeps[0]), []
-    kinds = [kind for kind in FindingKind if kind is not FindingKind.INVARIANT]
-    for label in (*kinds, "runs", "search"):
+    kinds = [
+        kind for kind in FindingKind if kind is not FindingKind.INVARIANT or scenario.scenario.after
+    ]
+    raced = ["race rounds"] * any(each.rounds for each in scenario.cells)
+    for label in (*kinds, "runs", "search", *raced):
         entries = [absent(each.cell) or _entry(each, label) for each in scenario.cells]
         lines = [entries[start : start + size] for start in range(0, len(entries), size)]
         rows += sweep_rows(label, places, sweeps, lines)
@@ -89,6 +95,8 @@ def _table(scenario: ScenarioExploration, result: ScenarioResult, places: Places
 def _entry(explored: CellExploration, label: str) -> Entry:
     if label == "runs":
         return Entry(f"{explored.runs:,}")
+    if label == "race rounds":
+        return Entry(f"{explored.rounds:,}")
     if label == "search":
         return (
             Entry("complete", Tone.GOOD) if explored.is_complete else Entry("PARTIAL", Tone.WARNING)
@@ -101,10 +109,13 @@ def _entry(explored: CellExploration, label: str) -> Entry:
 
 
 def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Block]:
+    yield from _races(cells, places)
     alike: dict[Hashable, tuple[Finding, list[Cell]]] = {}
     for kind in FindingKind:
         for explored in cells:
-            for finding in (each for each in explored.findings if each.kind is kind):
+            for finding in (
+                each for each in explored.findings if each.kind is kind and not each.race
+            ):
                 key = (kind, finding.order, finding.is_expected, _cause(finding))
                 alike.setdefault(key, (finding, []))[1].append(explored.cell)
     for finding, where in alike.values():
@@ -120,8 +131,32 @@ def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
         )
 
 
-def _statement(step: StepResult) -> str:
-    outcome = "" if step.outcome is Outcome.OK else f": {step.outcome.upper()}"
+def _races(cells: Sequence[CellExploration], places: Places) -> Iterator[Block]:
+    """The same steps are explained once, with each cell's rate."""
+    alike: dict[Hashable, list[tuple[Finding, Race, Cell]]] = {}
+    for explored in cells:
+        for finding in explored.findings:
+            if finding.race:
+                cell = explored.cell
+                key = (finding.order, str(cell.server), *cell.params.items())
+                alike.setdefault(key, []).append((finding, finding.race, cell))
+    for found in alike.values():
+        finding, race, _ = found[0]
+        *earlier, one, other = finding.cell.steps
+        facts = [(f"{step.number} {step.session}", _statement(step)) for step in earlier]
+        facts += [(f"{s.number} {s.session}", _statement(s, ": RACED")) for s in (one, other)]
+        facts += race_facts(race)
+        for _, race, cell in found:
+            facts.append(
+                ("deadlocked", rate(race) + f", at {cell.isolation.sql}" * (len(found) > 1))
+            )
+        headline = f"A deadlock, when steps {one.number} and {other.number} run at the same time:"
+        yield Callout(places.cells([cell for _, _, cell in found]), headline, facts, Tone.BAD)
+
+
+def _statement(step: StepResult, outcome: str = "") -> str:
+    if not outcome and step.outcome is not Outcome.OK:
+        outcome = f": {step.outcome.upper()}"
     return f"{shorten(step.sql)} (line {step.where.line}{outcome})"
 
 

@@ -39,7 +39,7 @@ class ScriptRunner:
         """
         steps = [action for action in order if isinstance(action, BoundStep)]
         values, seconds = SavedValues(steps, saved or {}), seconds or self.engine.guards.cell
-        with self._fresh_database() as notes:
+        with self.fresh_database() as notes:
             trace = Trace(saved=values.values, notes=notes)
             with self._recorder(self.script.sessions, steps, values, trace, detail) as recorder:
                 recorder.run(scheduler(trace) if scheduler else FixedOrder(order), seconds)
@@ -53,12 +53,12 @@ class ScriptRunner:
 
     def read_catalog(self, query: str) -> Sequence[Row]:
         """As the setup leaves it."""
-        with self._fresh_database(), closing(Connections(self.engine, self.stop)) as connections:
+        with self.fresh_database(), closing(Connections(self.engine, self.stop)) as connections:
             session = connections.sessions["catalog"] = self.engine.open_setup()
             return rows_of(session.execute, query)
 
     @contextmanager
-    def _fresh_database(self) -> Iterator[tuple[str, ...]]:
+    def fresh_database(self) -> Iterator[tuple[str, ...]]:
         with self.engine.exclusive(self.script, self.stop):
             yield run_setup(self.engine, self.script.setup, self.stop)
 

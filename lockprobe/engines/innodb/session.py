@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 import pymysql
-from pymysql.constants import CLIENT, SERVER_STATUS
+from pymysql.constants import CLIENT, COMMAND, SERVER_STATUS
 from pymysql.cursors import SSCursor
 
 from lockprobe.engines.innodb.client import InnodbBackend
@@ -37,6 +37,7 @@ _ERROR_KINDS = {
 _NO_ROOM = ("3", "1021", "1037", "1041", "1114", "1206", "3675")
 # What MariaDB says however a wait for the AUTO-INC lock has failed.
 _NO_AUTO_INC = "1467"
+_MULTI_STATEMENTS_ON = bytes(2)
 _LOCK_TIMEOUTS = ("innodb_lock_wait_timeout", "lock_wait_timeout")
 _STATEMENT_TIMEOUTS = {
     EngineName.MYSQL: ("max_execution_time", 1000),
@@ -70,6 +71,7 @@ class InnodbSession:
         self.upserts = False
         self.reaches_out = False
         self.cancelled = False
+        self._takes_batches = False
         self._first_limits: dict[str, float] = {}
         self._levels = LevelTracker()
         self.isolation = self._levels.level
@@ -99,6 +101,28 @@ class InnodbSession:
             if reply.affected is not None:
                 affected = reply.affected
         return replace(last, affected=affected)
+
+    def execute_batch(self, sql: str) -> Reply:
+        driver: Any = self._driver
+        self.backend.statement, self.backend.running, completed = sql, True, 0
+        try:
+            if not self._takes_batches:
+                driver._execute_command(COMMAND.COM_SET_OPTION, _MULTI_STATEMENTS_ON)
+                driver._read_packet()
+                self._takes_batches = True
+            driver.query(sql)
+            completed = 1
+            while driver._result.has_next:
+                driver.next_result()
+                completed += 1
+        except pymysql.Error as error:
+            failure = self._failed(*code_and_message(error), was_open=True, started=monotonic())
+            with suppress(pymysql.Error):
+                driver.query("ROLLBACK")
+            return replace(failure, completed=completed)
+        finally:
+            self.backend.running = False
+        return Reply(completed=completed)
 
     def load(self, statement: SetupStatement) -> Reply:
         return self._xa.send(self.backend.id, statement.sql, self._execute_one)

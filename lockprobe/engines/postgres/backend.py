@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from threading import Event
 
-from lockprobe.logs.postgres.messages import WaitNotice, parse_wait_notice
+from lockprobe.logs.postgres.messages import DeadlockEdge, WaitNotice, parse_wait_notice
 
 
 @dataclass(eq=False)
@@ -33,6 +33,12 @@ class PostgresBackend:
     def end_statement(self) -> None:
         self.is_running = False
         self.has_news.set()
+
+    def notice_of(self, edge: DeadlockEdge) -> WaitNotice | None:
+        """Its own word on its part in a deadlock, which the victim's error tells little of."""
+        subject = (edge.mode, edge.tag, edge.tag.transaction)
+        own = reversed(self.notices if edge.waiter == self.id else [])
+        return next((each for each in own if each.subject == subject), None)
 
     def notice_on(self, token: str) -> WaitNotice | None:
         """None until the notice for this very wait has come, which shows that its check passed."""

@@ -78,7 +78,9 @@ class PostgresObserver:
     ) -> list[WaitEdge]:
         edges = []
         for edge in parse_deadlock_detail(victim.error_detail):
-            context = parse_context(victim.error_context) if edge.waiter == victim.id else None
+            told = (notice.context for each in backends if (notice := each.notice_of(edge)))
+            is_own = edge.waiter == victim.id
+            context = parse_context(victim.error_context) if is_own else next(told, None)
             lock = describe(self._connection, edge.tag, context)
             # A row's mode is not that of the wait on its holder's transaction.
             mode = None if lock.kind is LockKind.ROW else edge.mode

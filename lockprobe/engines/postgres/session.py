@@ -105,6 +105,15 @@ class PostgresSession:
             )
         )
 
+    def execute_batch(self, sql: str) -> Reply:
+        self.backend.begin_statement()
+        done = exchange(self._driver, sql)
+        if done.error and self.in_transaction:
+            exchange(self._driver, "ROLLBACK")
+        self.backend.end_statement()
+        error = self._failure(done.error) if done.error else None
+        return Reply(error=error, completed=len(done.tags))
+
     def load(self, statement: SetupStatement) -> Reply:
         sql = statement.sql.encode(errors="surrogateescape")
         self.backend.begin_statement()

@@ -1,17 +1,28 @@
 """All that `explore` does to one cell."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from time import monotonic
 
+from lockprobe.diagnosis.wording import plural
+from lockprobe.jobs.check.judge import may_end_with
 from lockprobe.jobs.explore.budget import Budget
-from lockprobe.jobs.explore.cell import search_cell
-from lockprobe.matrix.cells import failed, not_applicable
+from lockprobe.jobs.explore.cell import read_schema, search_cell
+from lockprobe.jobs.explore.contests import list_contests
+from lockprobe.jobs.explore.racing import race
+from lockprobe.jobs.explore.reproduction import as_scenario
+from lockprobe.matrix.cells import Matrix, failed, not_applicable
 from lockprobe.matrix.server_set import ServerHandle
-from lockprobe.model.errors import LockprobeError
-from lockprobe.model.exploration import CellExploration
-from lockprobe.model.names import Isolation
+from lockprobe.model.defaults import RACE_TIME
+from lockprobe.model.errors import ExitCode, LockprobeError
+from lockprobe.model.exploration import CellExploration, Finding, FindingKind
+from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, Status
 from lockprobe.model.scenario import Scenario
+from lockprobe.runner.script_runner import ScriptRunner
+from lockprobe.scenario.prepare import prepare
+
+_DEADLOCK = FindingKind.DEADLOCK
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,47 @@ class Explorer:
             if absent := not_applicable(handle, scenario, level, labels):
                 return CellExploration(absent)
             cell = Cell(handle.server, level, labels, Status.RAN)
-            return search_cell(handle, scenario, cell, Budget(self.max_runs, self.max_time))
+            budget = Budget(self.max_runs, self.max_time)
+            searched = search_cell(handle, scenario, cell, budget)
+            seconds = RACE_TIME if self.race_time is None else self.race_time
+            is_known = any(each.kind is _DEADLOCK and each.is_hazard for each in searched.findings)
+            if is_known or not seconds:
+                return searched
+            return _with_races(handle, scenario, searched, seconds, budget)
         except LockprobeError as error:
             return CellExploration(failed(handle, level, labels, error))
+
+
+def _with_races(
+    handle: ServerHandle,
+    scenario: Scenario,
+    searched: CellExploration,
+    seconds: float,
+    budget: Budget,
+) -> CellExploration:
+    cell = searched.cell
+    script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)
+    runner = ScriptRunner(handle.engine(), script, handle.stop)
+    contests = list_contests(
+        script,
+        read_schema(runner),
+        cell.server.engine,
+        is_expected=lambda steps: may_end_with(scenario, cell, Outcome.DEADLOCK, steps),
+    )
+    standings = race(runner, contests, seconds, monotonic() + budget.seconds_left)
+    raced = replace(searched, rounds=sum(each.score.rounds for each in standings))
+    for standing in standings:
+        if standing.race:
+            order = tuple(step.number for step in standing.contest.order)
+            found = as_scenario(scenario, cell, _DEADLOCK, order)
+            ran = Matrix().cell(handle, found, cell.isolation, cell.params)
+            finding = Finding(_DEADLOCK, order, found, ran, race=standing.race)
+            others = (each for each in searched.findings if each.kind is not _DEADLOCK)
+            # A deadlock is an answer, however little of the search was done.
+            answered = replace(cell, exit_code=ExitCode.OK)
+            return replace(raced, cell=answered, findings=(finding, *others))
+    if left := sum(each.can_meet and not each.score.rounds for each in standings):
+        option = "--race-time" if budget.seconds_left else "--max-time"
+        note = f"Time ran out with {plural(left, 'pair')} of steps not raced. Raise {option}."
+        return replace(raced, cell=replace(cell, notes=(*cell.notes, note)))
+    return raced

@@ -69,6 +69,8 @@ class WaitNotice:
     tag: Tag
     context: TupleContext | None
     text: str
+    callers: str = field(default="", compare=False)
+    """The whole context, in the server's words."""
 
     @property
     def subject(self) -> tuple[object, ...]:
@@ -89,7 +91,7 @@ def parse_wait_notice(message: str, context: str) -> WaitNotice | None:
     if not found:
         return None
     news, tag = found["news"].split()[0], parse_tag(found["tag"])
-    return WaitNotice(news, found["mode"], tag, parse_context(context), message)
+    return WaitNotice(news, found["mode"], tag, parse_context(context), message, context)
 
 
 def parse_tag(text: str) -> Tag:

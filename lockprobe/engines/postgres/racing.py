@@ -1,0 +1,56 @@
+"""Racing on PostgreSQL, where nearly everything can be rolled back."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from psycopg.sql import Identifier
+
+from lockprobe.engines.postgres.backend import PostgresBackend
+from lockprobe.engines.racing import Racing
+from lockprobe.logs.postgres.messages import parse_deadlock_detail
+from lockprobe.model.locks import Lock
+from lockprobe.model.names import LockKind
+from lockprobe.model.races import InnerStatement
+from lockprobe.model.values import Value
+from lockprobe.sql.statement import Statement
+
+# A message's context lists the callers from the inside out, and quotes their SQL raw.
+_INNERMOST = re.compile(
+    r'^SQL statement "(?P<sql>.*?)"'
+    r"(?:\Z|\nSQL |\nPL/pgSQL function (?P<routine>[^\n]+?) line \d)",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+def racing_for(_engine: object) -> Racing:
+    return PostgresRacing()
+
+
+class PostgresRacing:
+    outlasts_rollback = re.compile(r"advisory_(un)?lock|dblink|_fdw", re.IGNORECASE)
+    savepoints_free_locks = True
+
+    def can_undo(self, transaction: Sequence[Statement]) -> bool:
+        # Before BEGIN, SET TRANSACTION does nothing. In one message with it, it would.
+        is_idle = any(each.starts("SET TRANSACTION ") for each in transaction[:1])
+        return not (is_idle or any(each.verb in ("PREPARE", "DEALLOCATE") for each in transaction))
+
+    def can_wrap(self, step: Sequence[Statement]) -> bool:
+        """The statements of one message are one transaction. A routine that commits will fail."""
+        return all(each.is_dml or each.is_opaque for each in step)
+
+    def lock_row(self, lock: Lock, literal: Callable[[Value], str]) -> str | None:
+        if lock.kind is not LockKind.ROW or not lock.table:
+            return None
+        table = Identifier(*lock.table.split(".", 1)).as_string()
+        return f"SELECT FROM ONLY {table} WHERE ctid = {literal(lock.position)} FOR UPDATE NOWAIT"
+
+    def inner_statements(
+        self, victim: PostgresBackend, rival: PostgresBackend
+    ) -> dict[int, InnerStatement]:
+        contexts = {victim.id: victim.error_context}
+        for edge in parse_deadlock_detail(victim.error_detail):
+            if notice := rival.notice_of(edge):
+                contexts[rival.id] = notice.callers
+        found = {id: _INNERMOST.search(context) for id, context in contexts.items()}
+        return {id: InnerStatement(**each.groupdict()) for id, each in found.items() if each}

@@ -1,0 +1,32 @@
+"""What racing two sessions needs from an engine, beyond what the runner does."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from lockprobe.model.locks import Lock
+from lockprobe.model.races import InnerStatement
+from lockprobe.model.values import Value
+from lockprobe.sql.statement import Statement
+
+
+class Racing(Protocol):
+    @property
+    def outlasts_rollback(self) -> re.Pattern[str]:
+        """Finds SQL whose locks a ROLLBACK does not free, or that a BEGIN would disturb."""
+
+    @property
+    def savepoints_free_locks(self) -> bool:
+        """Whether going back to a savepoint frees the locks that were taken since."""
+
+    def can_undo(self, transaction: Sequence[Statement]) -> bool:
+        """Whether a ROLLBACK after these leaves the session as it was."""
+
+    def can_wrap(self, step: Sequence[Statement]) -> bool:
+        """Whether a step outside any transaction would take the same locks inside one."""
+
+    def lock_row(self, lock: Lock, literal: Callable[[Value], str]) -> str | None:
+        """SQL that locks that one row, or fails at once. None if SQL cannot name it."""
+
+    def inner_statements(self, victim: Any, rival: Any) -> dict[int, InnerStatement]:
+        """By connection id, in the deadlock that has just ended a statement. Both are backends."""
