@@ -27,7 +27,7 @@ steps:
 
 def explore(lab, text, level="read-committed", **options):
     return (
-        lockprobe.explore(loads(text), db=lab.databases, isolation=level, **options)
+        lockprobe.explore(loads(text), db=lab.databases, isolation=level, race_time=0, **options)
         .scenarios[0]
         .cells[0]
     )
