@@ -48,7 +48,7 @@ class PostgresCheckpoint(Checkpoint):
         }
 
     def _count_writes(self) -> dict[Hashable, Record]:
-        return {each.oid: each for each in self._keeper.query(query_file("postgres/writes"))}
+        return {each.oid: each for each in self._keeper.ask(query_file("postgres/writes"))}
 
     def _copy(self, keys: Collection[Hashable]) -> dict[Hashable, Copy]:
         return {

@@ -1,11 +1,14 @@
 """A connection for lockprobe's own queries."""
 
+from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import psycopg
+from psycopg.adapt import Transformer
 from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
 from psycopg.rows import namedtuple_row
 from psycopg.sql import Composed
 
@@ -43,9 +46,17 @@ def can_report_writes(driver: psycopg.Connection[Any]) -> bool:
 
 def command(driver: psycopg.Connection[Any], sql: str) -> None:
     """Goes past psycopg, which is slower, and forgets every prepared query when it sees a DROP."""
-    result = driver.pgconn.exec_(sql.encode())
+    _checked(driver.pgconn.exec_(sql.encode()))
+
+
+def _checked(result: PGresult) -> PGresult:
     if result.status == ExecStatus.FATAL_ERROR:
         raise error_from_result(result)
+    return result
+
+
+def column_names(result: PGresult) -> list[str]:
+    return [(result.fname(at) or b"").decode(errors="replace") for at in range(result.nfields)]
 
 
 def message_of(error: psycopg.Error) -> str:
@@ -55,6 +66,25 @@ def message_of(error: psycopg.Error) -> str:
 class Connection:
     def __init__(self, options: Mapping[str, Any], **settings: str) -> None:
         self.driver = connect(options, settings, row_factory=namedtuple_row)
+        self._loader = Transformer(self.driver)
+        self._prepared: dict[str, tuple[bytes, Record]] = {}
+
+    def ask(self, sql: str, *params: object) -> list[Record]:
+        """For what is asked in every play, where a cursor would take longer than the server."""
+        pgconn = self.driver.pgconn
+        values: list[Any] = [None if each is None else str(each).encode() for each in params]
+        try:
+            if sql not in self._prepared:
+                name = b"q%d" % len(self._prepared)
+                _checked(pgconn.prepare(name, sql.encode()))
+                columns = column_names(_checked(pgconn.describe_prepared(name)))
+                self._prepared[sql] = name, namedtuple("Row", columns)
+            name, row = self._prepared[sql]
+            result = _checked(pgconn.exec_prepared(name, values))
+        except psycopg.Error as error:
+            raise self._failure(error) from None
+        self._loader.set_pgresult(result)
+        return self._loader.load_rows(0, result.ntuples, row._make)
 
     def query(self, sql: str | Composed, params: Sequence[object] | None = None) -> list[Record]:
         try:

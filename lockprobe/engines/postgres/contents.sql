@@ -1,7 +1,7 @@
 -- What to drop between cells, and a digest of what would outlive dropping every schema.
 SELECT
     ARRAY(
-        SELECT nspname::text FROM pg_namespace
+        SELECT quote_ident(nspname) FROM pg_namespace
         WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
     ) AS schemas,
     -- What `public` holds: the names of its tables, and a NULL for anything else.

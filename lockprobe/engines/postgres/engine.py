@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from threading import Event
 
-from psycopg.sql import SQL, Identifier
-
 from lockprobe.engines.checkpoint import Checkpoint
 from lockprobe.engines.naming import NO_ACCOUNT_HINT
 from lockprobe.engines.postgres.checkpoint import digest, take_checkpoint
@@ -88,7 +86,7 @@ class PostgresEngine:
     def empty(self) -> None:
         self._scratch.roll_back_prepared()
         self._checkpoint, self._unreported, self._scratch.rolled_back = None, set(), 0
-        contents = self._keeper.query(query_file("postgres/contents"))[0]
+        contents = self._keeper.ask(query_file("postgres/contents"))[0]
         if self._system_is_altered:
             self._keeper.command("ALTER SYSTEM RESET ALL")
             self._keeper.query("SELECT pg_reload_conf()")
@@ -184,11 +182,9 @@ class PostgresEngine:
             if contents.tables:
                 self._keeper.command(f"DROP TABLE {', '.join(contents.tables)} CASCADE")
             return
-        drops = (
-            SQL("DROP SCHEMA {} CASCADE; ").format(Identifier(name)) for name in contents.schemas
-        )
-        self._keeper.query(SQL("").join(drops) + SQL("CREATE SCHEMA public"))
-        self._clean = self._keeper.query(query_file("postgres/contents"))[0]
+        drops = "".join(f"DROP SCHEMA {name} CASCADE; " for name in contents.schemas)
+        self._keeper.command(f"{drops}CREATE SCHEMA public")
+        self._clean = self._keeper.ask(query_file("postgres/contents"))[0]
 
     def _connect(self) -> None:
         options = self._scratch.options
@@ -205,7 +201,10 @@ class PostgresEngine:
             ) from None
         # The observer must never join a lock queue that it is watching.
         self._watcher = Connection(
-            options, lock_timeout="1ms", default_transaction_isolation="read committed"
+            options,
+            lock_timeout="1ms",
+            default_transaction_isolation="read committed",
+            enable_hashjoin="off",  # It would read a whole catalog for one row.
         )
         self.observer = PostgresObserver(
             self._watcher, checks_promptly=self._scratch.checks_promptly
@@ -216,7 +215,7 @@ class PostgresEngine:
             connection.query(";".join(f"SET {name} = 0" for name in self._no_idle_limits))
             with suppress(Refused):  # The setting is new in PostgreSQL 12.
                 connection.query("SET plan_cache_mode = force_generic_plan; SET jit = off")
-        self._clean = self._keeper.query(query_file("postgres/contents"))[0]
+        self._clean = self._keeper.ask(query_file("postgres/contents"))[0]
 
     def _session(self, settings: dict[str, str]) -> PostgresSession:
         settings = self._no_idle_limits | settings

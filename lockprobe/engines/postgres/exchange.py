@@ -12,9 +12,10 @@ from psycopg.adapt import Transformer
 from psycopg.errors import error_from_result
 from psycopg.generators import fetch, send
 from psycopg.pq import ExecStatus
-from psycopg.pq.abc import PGconn, PGresult
+from psycopg.pq.abc import PGconn
 from psycopg.waiting import Wait
 
+from lockprobe.engines.postgres.connection import column_names
 from lockprobe.engines.protocol import Reply
 from lockprobe.engines.rows import ResultSet
 
@@ -51,7 +52,7 @@ def _read(driver: psycopg.Connection[Any], done: Exchange) -> PQGen[None]:
     while result := (yield from fetch(pgconn)):
         match result.status:
             case ExecStatus.TUPLES_CHUNK | ExecStatus.TUPLES_OK:
-                rows = rows or ResultSet(_columns(result))
+                rows = rows or ResultSet(column_names(result))
                 loader.set_pgresult(result)
                 rows.extend(loader.load_rows(0, result.ntuples, tuple))
             case ExecStatus.COPY_OUT:
@@ -67,10 +68,6 @@ def _read(driver: psycopg.Connection[Any], done: Exchange) -> PQGen[None]:
             done.tags.append(tag)
             if tag.startswith(_WRITES):
                 done.reply = replace(done.reply, affected=result.command_tuples)
-
-
-def _columns(result: PGresult) -> list[str]:
-    return [(result.fname(at) or b"").decode(errors="replace") for at in range(result.nfields)]
 
 
 def _copied_lines(pgconn: PGconn, *, is_binary: bool) -> PQGen[ResultSet]:

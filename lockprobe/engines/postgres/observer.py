@@ -36,7 +36,7 @@ class PostgresObserver:
 
     def glance(self, backends: Sequence[PostgresBackend]) -> Glance:
         running = {each.id: each for each in backends if each.is_running}
-        states = self._connection.query(query_file("postgres/waiting"), [_pids(running)])
+        states = self._connection.ask(query_file("postgres/waiting"), _pids(running))
         self._last_glance = [(running[state.pid], state) for state in states]
         checked = not self._checks_promptly or all(_is_checked(*each) for each in self._last_glance)
         return Glance(frozenset(state.pid for state in states), repr(states), checked)
@@ -70,8 +70,10 @@ class PostgresObserver:
         return found
 
     def tables(self, backend: PostgresBackend) -> list[TableUse]:
-        rows = self._connection.query(query_file("postgres/table_uses"), [backend.id])
-        return [TableUse(*row) for row in rows]
+        return [
+            TableUse(*row)
+            for row in self._connection.ask(query_file("postgres/table_uses"), backend.id)
+        ]
 
     def deadlock(
         self, victim: PostgresBackend, backends: Sequence[PostgresBackend]
@@ -92,8 +94,8 @@ class PostgresObserver:
         return edge.lock
 
     def _locks(self, backends: Sequence[PostgresBackend]) -> list[Record]:
-        return self._connection.query(
-            query_file("postgres/locks"), [_pids(each.id for each in backends)]
+        return self._connection.ask(
+            query_file("postgres/locks"), _pids(each.id for each in backends)
         )
 
     def _told_edges(

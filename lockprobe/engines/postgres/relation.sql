@@ -14,12 +14,11 @@ SELECT
         SELECT relname::text FROM ancestors JOIN pg_class USING (oid) ORDER BY height DESC LIMIT 1
     ) AS parent,
     ARRAY(
-        SELECT attname::text
-        FROM pg_index AS pk, unnest(pk.indkey::int2[]) WITH ORDINALITY AS part (attnum, place), pg_attribute AS col
+        SELECT (SELECT attname::text FROM pg_attribute WHERE attrelid = tab.oid AND attnum = part.attnum)
+        FROM pg_index AS pk, unnest(pk.indkey::int2[]) WITH ORDINALITY AS part (attnum, place)
         WHERE pk.indrelid = tab.oid AND pk.indisprimary
-            AND col.attrelid = tab.oid AND col.attnum = part.attnum
         ORDER BY place
     ) AS key_columns
 FROM pg_class AS rel
 JOIN pg_class AS tab ON tab.oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = rel.oid), rel.oid)
-WHERE rel.oid = %s::oid OR rel.relname = %s::name
+WHERE rel.oid = $1::oid OR rel.relname = $2::name

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from psycopg.sql import SQL, Identifier, Literal
+from psycopg.sql import Identifier
 
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.protocol import Record, Refused
@@ -69,14 +69,10 @@ def _row(connection: Connection, relation: Record | None, ctid: str) -> Lock:
 def _primary_key(connection: Connection, relation: Record, ctid: str) -> Keys | None:
     if not relation.key_columns:
         return None
-    columns = SQL(", ").join(
-        SQL("to_json({})::text").format(Identifier(name)) for name in relation.key_columns
-    )
-    query = SQL("SELECT ARRAY[{}] AS key FROM ONLY {} WHERE ctid = {}").format(
-        columns, SQL(relation.quoted), Literal(ctid)
-    )
+    columns = ", ".join(f"to_json({Identifier(name).as_string()})" for name in relation.key_columns)
+    query = f"SELECT ARRAY[{columns}]::text[] AS key FROM ONLY {relation.quoted} WHERE ctid = $1"
     try:
-        rows = connection.query(query)
+        rows = connection.ask(query, ctid)
     except Refused:  # Behind an ALTER, say. The observer gives up rather than join the queue.
         return None
     if not rows:
@@ -90,5 +86,5 @@ def _as_literal(json_text: str) -> str:
 
 def _relation(connection: Connection, oid: int | None = None, name: str | None = None) -> Record:
     """None if it is not committed yet, or if two schemas have the name."""
-    rows = connection.query(query_file("postgres/relation"), [oid, name])
+    rows = connection.ask(query_file("postgres/relation"), oid, name)
     return rows[0] if len(rows) == 1 else None

@@ -9,18 +9,13 @@ FROM (
         pg_safe_snapshot_blocking_pids(pid) AS snapshot_blockers,
         blockers = '{}' AND (SELECT wait_event_type = 'BufferPin' FROM pg_stat_get_activity(pid)) AS pinned,
         -- What the server's "still waiting" notice calls the lock, or a part of that.
-        coalesce(
-            (
-                SELECT coalesce(
-                    transactionid::text, virtualxid, '(' || page || ',' || tuple || ')', relation::text, objid::text
-                )
-                FROM pg_locks
-                WHERE blockers <> '{}' AND pg_locks.pid = session.pid AND NOT granted
-                LIMIT 1
-            ),
-            ''
-        ) AS token
-    FROM unnest(%s::int[]) AS session (pid), pg_blocking_pids(session.pid) AS blockers
+        CASE WHEN blockers <> '{}' THEN coalesce((
+            SELECT jsonb_object_agg(pid, coalesce(
+                transactionid::text, virtualxid, '(' || page || ',' || tuple || ')', relation::text, objid::text
+            ))
+            FROM pg_locks WHERE NOT granted
+        ) ->> pid::text, '') ELSE '' END AS token
+    FROM unnest($1::int[]) AS session (pid), pg_blocking_pids(session.pid) AS blockers
     OFFSET 0
 ) AS state
 WHERE blockers <> '{}' OR snapshot_blockers <> '{}' OR pinned
