@@ -1,5 +1,6 @@
 """A cell's open sessions, and the statements that are in flight on them."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from queue import Empty, Queue, SimpleQueue
@@ -26,7 +27,10 @@ class InFlight:
     crash: Exception | None = None
 
 
-_Inbox = SimpleQueue[tuple[InFlight, Callable[[], Reply]] | None]
+_Inbox = SimpleQueue[tuple[InFlight, Callable[[], Reply], Queue[InFlight]]]
+_idle: list[_Inbox] = []
+"""The threads that have nothing to send. To start one takes as long as a step does."""
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 class Connections:
@@ -35,7 +39,6 @@ class Connections:
         self.sessions: dict[str, Session] = {}
         self.flights: dict[str, InFlight] = {}
         self.stop = stop
-        self._inboxes: dict[str, _Inbox] = {}
         # On CPython 3.11, a SimpleQueue's `get` can miss its timeout and block for good.
         self._landed: Queue[InFlight] = Queue()
 
@@ -44,12 +47,14 @@ class Connections:
         return [session.backend for session in self.sessions.values()]
 
     def send(self, name: str, work: Callable[[], Reply]) -> None:
-        if name not in self._inboxes:
-            self._inboxes[name] = SimpleQueue()
+        try:
+            inbox = _idle.pop()
+        except IndexError:
+            inbox = SimpleQueue()
             # A daemon, so that a server that has stopped answering cannot keep the process alive.
-            Thread(target=self._serve, args=(self._inboxes[name],), daemon=True).start()
+            Thread(target=_serve, args=(inbox,), daemon=True).start()
         flight = self.flights[name] = InFlight(name)
-        self._inboxes[name].put((flight, work))
+        inbox.put((flight, work, self._landed))
 
     def next_landed(self, timeout: float) -> InFlight | None:
         if self.stop.is_set():
@@ -76,8 +81,6 @@ class Connections:
         try:
             self._cancel_flights()
         finally:
-            while self._inboxes:
-                self._inboxes.popitem()[1].put(None)
             for name, session in self.sessions.items():
                 if name not in self.flights:
                     self.engine.release(session)
@@ -101,11 +104,15 @@ class Connections:
         except Empty:
             return None
 
-    def _serve(self, inbox: _Inbox) -> None:
-        for flight, work in iter(inbox.get, None):
-            try:
-                flight.reply = work()
-            except Exception as error:
-                flight.crash = error
-            flight.seconds = monotonic() - flight.started
-            self._landed.put(flight)
+
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        flight, work, landed = inbox.get()
+        try:
+            flight.reply = work()
+        except Exception as error:
+            flight.crash = error
+        flight.seconds = monotonic() - flight.started
+        _idle.append(inbox)
+        landed.put(flight)
+        del flight, work
