@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from lockprobe.engines.innodb.client import Client
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.metadata_conflicts import stops
-from lockprobe.engines.protocol import OUTSIDER, Glance, Record, TableUse, WaitEdge
+from lockprobe.engines.protocol import OUTSIDER, Record, TableUse, WaitEdge
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import EngineName, LockKind
 from lockprobe.model.values import literal
@@ -21,10 +21,6 @@ class MetadataLocks:
         self._connection = connection
         self._engine = engine
         self._blind_spot = blind_spot
-
-    def glance(self, sessions: Sequence[Client]) -> Glance:
-        edges = self.edges(sessions)
-        return Glance(frozenset(edge.waiter for edge in edges), frozenset(edges))
 
     def edges(self, sessions: Sequence[Client]) -> list[WaitEdge]:
         ids = {session.id for session in sessions}

@@ -37,20 +37,21 @@ class InnodbObserver:
         self._detection = DeadlockDetection(connection, engine)
         blind_spot = metadata_blind_spot(connection)
         self.notes = [blind_spot] if blind_spot else []
-        self._sources = (self._row_locks(borrowed), MetadataLocks(connection, engine, blind_spot))
+        self._rows = self._row_locks(borrowed)
+        self._metadata = MetadataLocks(connection, engine, blind_spot)
+        self._metadata_edges: list[WaitEdge] = []
         self._held = HeldRecords(
-            connection, has_data_locks=isinstance(self._sources[0], DataLocks), borrowed=borrowed
+            connection, has_data_locks=isinstance(self._rows, DataLocks), borrowed=borrowed
         )
 
     def glance(self, backends: Sequence[InnodbBackend]) -> Glance:
-        rows, metadata = (source.glance(backends) for source in self._sources)
-        return Glance(
-            rows.waiting | metadata.waiting, (rows.fingerprint, metadata.fingerprint), rows.checked
-        )
+        rows, self._metadata_edges = self._rows.glance(backends), self._metadata.edges(backends)
+        waiting = rows.waiting | {edge.waiter for edge in self._metadata_edges}
+        return Glance(waiting, (rows.fingerprint, frozenset(self._metadata_edges)), rows.checked)
 
     def edges(self, backends: Sequence[InnodbBackend]) -> list[WaitEdge]:
-        rows, metadata = (source.edges(backends) for source in self._sources)
-        return [*(_with_preparer(edge, backends) for edge in rows), *metadata]
+        rows = [_with_preparer(edge, backends) for edge in self._rows.edges(backends)]
+        return rows + self._metadata_edges
 
     def will_break(self, cycle: Sequence[WaitEdge]) -> bool:
         return self._detection.will_break(cycle)
@@ -61,7 +62,7 @@ class InnodbObserver:
         return []  # A row wait lasts to be seen: its shortest timeout is a second.
 
     def tables(self, backend: InnodbBackend) -> list[TableUse] | None:
-        return self._sources[1].tables(backend)
+        return self._metadata.tables(backend)
 
     def deadlock(self, victim: InnodbBackend, backends: Sequence[InnodbBackend]) -> list[WaitEdge]:
         deadlock = read_deadlock(self._connection, backends)

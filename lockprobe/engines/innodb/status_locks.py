@@ -33,9 +33,10 @@ class StatusLocks:
         self._cache = TrxCache(connection, has_lock_waits=True)
         self._may_list_locks = may_list_locks
         self._ahead: dict[Hashable, set[int | None]] = {}
+        self._glanced: InnodbStatus | None = None
 
     def glance(self, sessions: Sequence[Client]) -> Glance:
-        status = read_status(self._connection, sessions)
+        status = self._glanced = read_status(self._connection, sessions)
         ours = _ours(status, sessions)
         waiting = frozenset(trx.thread_id or 0 for trx in ours if trx.waits_for)
         if status.truncated:
@@ -43,7 +44,7 @@ class StatusLocks:
         return Glance(waiting, tuple(ours), not waiting or self._is_checked(status))
 
     def edges(self, sessions: Sequence[Client]) -> list[WaitEdge]:
-        status = read_status(self._connection, sessions)
+        status = self._glanced or read_status(self._connection, sessions)
         prepared = {
             trx.thread_id: trx.id
             for trx in status.transactions
@@ -80,17 +81,18 @@ class StatusLocks:
     def _listed(self, listing: InnodbStatus, ours: list[Transaction]) -> list[WaitEdge]:
         """A request waits only for the locks ahead of it: those that were there when it began."""
         known, self._ahead = self._ahead, {}
+        held = [(trx, _heap_nos(trx.holds)) for trx in listing.transactions]
         edges = []
         for waiter in (trx for trx in ours if trx.waits_for):
-            found = _in_the_way(waiter, listing)
+            found = _in_the_way(waiter, held)
             wait = (waiter.thread_id, waiter.waits_for, waiter.undo_entries)
             ahead = self._ahead[wait] = known.get(wait, set()) & found.keys() or set(found)
             wanted = wanted_lock(self._connection, waiter)
-            for thread, held in ((thread, found[thread]) for thread in found if thread in ahead):
+            for thread, theirs in ((thread, found[thread]) for thread in found if thread in ahead):
                 # As INNODB_LOCKS would have it.
-                mode = held.mode.split()[0] + ",GAP" * ("gap before rec" in held.mode)
+                mode = theirs.mode.split()[0] + ",GAP" * ("gap before rec" in theirs.mode)
                 text = evidence(ours, waiter.thread_id, thread)
-                lock = replace(wanted, held_mode=mode, queued=held.waiting, evidence=text)
+                lock = replace(wanted, held_mode=mode, queued=theirs.waiting, evidence=text)
                 edges.append(WaitEdge(waiter.thread_id or 0, lock, thread or OUTSIDER))
         return edges
 
@@ -109,12 +111,19 @@ def among(edge: WaitEdge, holders: Sequence[int]) -> WaitEdge:
     return replace(edge, blocker=next(iter(suspects), OUTSIDER))
 
 
-def _in_the_way(waiter: Transaction, listing: InnodbStatus) -> dict[int | None, InnodbLock]:
+def _heap_nos(locks: Sequence[InnodbLock]) -> set[int]:
+    return {record.heap_no for lock in locks for record in lock.records}
+
+
+def _in_the_way(
+    waiter: Transaction, held: list[tuple[Transaction, set[int]]]
+) -> dict[int | None, InnodbLock]:
     """By connection, a lock that it holds or else one that it asked for first."""
     wanted = waiter.waits_for
     assert wanted
     found: dict[int | None, InnodbLock] = {}
-    for trx in (trx for trx in listing.transactions if trx.thread_id != waiter.thread_id):
+    record = _heap_nos([wanted])
+    for trx in (trx for trx, at in held if record <= at and trx.thread_id != waiter.thread_id):
         # A lock that has let go of all its records is still listed.
         locks = [
             lock for lock in trx.holds if lock.stops(wanted) and (lock.records or not lock.index)
