@@ -1,7 +1,9 @@
 """Finds the waits that go round in a circle."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
 
 from lockprobe.engines.protocol import WaitEdge
 
@@ -12,6 +14,10 @@ def on_cycles(edges: Sequence[WaitEdge]) -> list[WaitEdge]:
     blockers: dict[int | None, set[int | None]] = {}
     for edge in edges:
         blockers.setdefault(edge.waiter, set()).add(edge.blocker)
+
+    with suppress(CycleError):  # Most often there is none, which is much quicker to show.
+        TopologicalSorter(blockers).prepare()
+        return []
 
     @cache
     def behind(waiter: int | None) -> set[int | None]:

@@ -27,7 +27,7 @@ class WaitTracker:
         self._active: set[str] = set()
         self._victims: set[str] = set()
         self._fleeting: list[WaitEdge] = []
-        self._inferred: list[ObservedWait] = []
+        self._inferred: list[WaitEdge] = []
         self._ended_pause: str | None = None
 
     @property
@@ -48,13 +48,11 @@ class WaitTracker:
         self._active |= {each.waiter.session for each in over}
         if self._ended_pause and not self._was_freed(self._ended_pause):
             self._latest[self._ended_pause].gave_up = True
-        latecomers = self._drop_latecomers()
-        for wait in (*over, *self._record_fleeting()):
-            if wait not in latecomers:
-                self._close(wait)
-        now = len(self._trace.history)
+        for wait in (*over, *self.record_unsettled()):
+            self._close(wait)
+        now, last_step = len(self._trace.history), self._last_step()
         for wait in current:
-            wait.last_step = self._last_step()
+            wait.last_step = last_step
             wait.settled = range(wait.settled.start or now, now + 1)
         self._open, self._fleeting, self._inferred, self._ended_pause = current, [], [], None
         self._active.clear()
@@ -69,26 +67,22 @@ class WaitTracker:
                 self._open += [each for each in self._record(edge) if each not in self._open]
 
     def infer(self, edges: Sequence[WaitEdge]) -> None:
-        """Like `keep`, with blockers that were looked up only after the statement gave up.
-
-        Those who were behind it may have the lock by then, so a look at the wait itself wins.
-        """
-        seen = [(each.waiter.session, each.lock) for each in self._open]
-        self.keep(
-            [
-                edge
-                for edge in edges
-                if not any(
-                    session == self._names[edge.waiter] and lock.same_as(edge.lock)
-                    for session, lock in seen
-                )
-            ]
-        )
-        self._inferred += self._open[len(seen) :]
+        """Waits whose blockers were looked up only after the statement gave up."""
+        self._inferred += edges
 
     def note_fleeting(self, edges: Sequence[WaitEdge]) -> None:
         """Waits of a statement that has ended, which were over before all came to rest."""
         self._fleeting += edges
+
+    def record_unsettled(self) -> list[ObservedWait]:
+        """The inferred waits, and the fleeting ones of a statement that has no others."""
+        edges = self._without_latecomers()
+        told = {each.waiter for each in edges}
+        edges += (each for each in self._with_releasers() if each.waiter not in told)
+        found = [each for edge in _nearest(edges) for each in self._record(edge)]
+        for wait in found:
+            self._latest[wait.waiter.session].gave_up |= wait.blocker not in self._active
+        return found
 
     def record_deadlock(self, victim: Execution, links: Sequence[WaitEdge]) -> None:
         self._victims.add(victim.step.session)
@@ -107,20 +101,28 @@ class WaitTracker:
         behind = {each.waiter.session for each in self._leading_to(session)}
         return bool(blockers) and blockers <= self._active - behind
 
-    def _drop_latecomers(self) -> list[ObservedWait]:
+    def _without_latecomers(self) -> list[WaitEdge]:
         """A session that moved may have got the lock since. One that stood still had it."""
-        sure = [each for each in self._inferred if each.blocker not in self._active]
-        late = [
-            each
-            for each in self._inferred
-            if each not in sure
-            if any(other.waiter is each.waiter and other.lock.same_as(each.lock) for other in sure)
+        edges = [
+            edge
+            for edge in _nearest(self._inferred)
+            # A look at the wait itself wins.
+            if not any(
+                each.blocker == self._names[edge.blocker or OUTSIDER]
+                or each.lock.same_as(edge.lock)
+                for each in self._open
+                if each.waiter.session == self._names[edge.waiter]
+            )
         ]
-        for wait in late:
-            self._trace[wait.waiter].waits.remove(wait)
-        return late
+        sure = [each for each in edges if self._names[each.blocker or OUTSIDER] not in self._active]
+        return [
+            edge
+            for edge in edges
+            if edge in sure
+            or not any(each.waiter == edge.waiter and each.lock.same_as(edge.lock) for each in sure)
+        ]
 
-    def _record_fleeting(self) -> list[ObservedWait]:
+    def _with_releasers(self) -> list[WaitEdge]:
         edges = []
         for edge in _nearest(self._fleeting):
             named = {edge.blocker} if edge.blocker else edge.suspects
@@ -133,11 +135,7 @@ class WaitTracker:
                 edges.append(replace(edge, blocker=min(suspects or named), suspects=frozenset()))
             elif suspects:
                 edges.append(replace(edge, suspects=suspects))
-        edges = [each for each in edges if not self._latest[self._names[each.waiter]].waits]
-        found = [each for edge in _nearest(edges) for each in self._record(edge)]
-        for wait in found:
-            self._latest[wait.waiter.session].gave_up |= wait.blocker not in self._active
-        return found
+        return [each for each in edges if not self._latest[self._names[each.waiter]].waits]
 
     def _record(self, edge: WaitEdge) -> list[ObservedWait]:
         execution = self._latest[self._names[edge.waiter]]
@@ -202,7 +200,8 @@ class WaitTracker:
 
     def _observe(self, execution: Execution, blocker: str, lock: Lock) -> ObservedWait:
         history = self._trace.history
-        return ObservedWait(execution.step, blocker, lock, history, len(history))
+        mark = execution.landed_mark or len(history)
+        return ObservedWait(execution.step, blocker, lock, history, mark)
 
     def _close(self, wait: ObservedWait) -> None:
         wait.end_step = self._last_step()
@@ -228,10 +227,11 @@ def _nearest(edges: Sequence[WaitEdge]) -> list[WaitEdge]:
     """
     held_up = {edge.waiter for edge in edges if not edge.lock.queued}
     pairs = {(edge.waiter, edge.blocker) for edge in edges if not edge.lock.queued}
-    queued = [each for each in on_cycles(edges) if (each.waiter, each.blocker) not in pairs]
+    cyclic = on_cycles(edges) if len(pairs) < len(edges) else []
     wanted = (
         edge
         for edge in edges
-        if edge in queued or not (edge.lock.queued and edge.waiter in held_up)
+        if not (edge.lock.queued and edge.waiter in held_up)
+        or ((edge.waiter, edge.blocker) not in pairs and edge in cyclic)
     )
     return list({(edge.waiter, edge.blocker, edge.suspects): edge for edge in wanted}.values())
