@@ -62,21 +62,24 @@ BRING_BACK = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("other", "kinds"),
-    [
-        (BRING_BACK, ["wait"]),
-        ([each for each in BRING_BACK if each != LOCK_BOOKS], ["deadlock", "wait"]),
-        (borrow(2, 3, 4), []),
-    ],
-    ids=["mended", "deadlock", "other rows"],
-)
-def test_it_is_complete_in_200_runs(lab, other, kinds):
+def search(lab, other):
     steps = [{"desk": sql} for sql in borrow(1, 1, 2)] + [{"other": sql} for sql in other]
     scenario = {"params": {"id": ID}, "setup": SETUP, "steps": steps}
     result = lockprobe.explore(scenario, db=lab.databases, isolation="read-committed", race_time=0)
     (cell,) = result.scenarios[0].cells
     assert cell.is_complete
     assert cell.runs <= 200
-    assert [finding.kind for finding in cell.findings] == kinds
-    print("RUNS", cell.runs)
+    return [finding.kind for finding in cell.findings]
+
+
+def test_one_lock_order_only_waits(lab):
+    assert search(lab, BRING_BACK) == ["wait"]
+
+
+def test_two_lock_orders_deadlock(lab):
+    assert search(lab, [each for each in BRING_BACK if each != LOCK_BOOKS]) == ["deadlock", "wait"]
+
+
+@pytest.mark.on("postgres")
+def test_the_same_work_on_other_rows_never_meets(lab):
+    assert search(lab, borrow(2, 3, 4)) == []

@@ -92,12 +92,12 @@ class Schema:
         if statement.verb == "SELECT" or not statement.has("INSERT|UPDATE|DELETE|REPLACE|MERGE"):
             return Footprint(named, locks=statement.has("FOR|LOCK|:="), sees_locks=skips)
         # A change to a row cascades to those that refer to it, and any write checks its parents.
-        only_adds = not statement.has("UPDATE|DELETE|REPLACE|MERGE")
-        changes = named if only_adds else _closure(named, self._children)
+        below = _closure(named, self._children)
+        changes = below if statement.has("UPDATE|DELETE|REPLACE|MERGE") else named
         parents = {parent for table in changes for parent in self._parents[table]}
-        sequences = {each for each in parents if each not in self._parents}
+        sequences = parents - self._parents.keys()
         draws_on = named | sequences if statement.has("INSERT|REPLACE|MERGE|DEFAULT") else ()
-        return Footprint(changes | parents, changes, frozenset(draws_on), True, skips)
+        return Footprint(below | parents, changes, frozenset(draws_on), True, skips)
 
 
 def _closure(start: Iterable[str], links: Mapping[str, set[str]]) -> frozenset[str]:
