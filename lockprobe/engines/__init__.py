@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lockprobe.engines.inspection import Inspector
     from lockprobe.engines.monitor import Monitor
     from lockprobe.engines.racing import Racing
+    from lockprobe.engines.relay import Gateway
 
 
 def open_engine(
@@ -40,6 +41,10 @@ def inspector_for(engine: AnyEngine) -> "Inspector":
 
 def racing_for(engine: AnyEngine) -> "Racing":
     return _part(engine.server.engine, "racing:racing_for")(engine)
+
+
+def gateway_for(engine: AnyEngine) -> "Gateway":
+    return _part(engine.server.engine, "wire.gateway:gateway_for")(engine)
 
 
 def open_monitor(endpoint: Endpoint) -> "Monitor":

@@ -30,6 +30,8 @@ class Traits:
     """Engines of one family share a selector, and a folder in engines/, servers/ and logs/."""
     schemes: tuple[str, ...]
     """Of its URLs. The first is the one that is shown."""
+    client_scheme: str
+    """The one that programs are given."""
     oldest: str
     series_parts: int
     """How many of a version's numbers name its series."""
@@ -62,6 +64,7 @@ _POSTGRES = Traits(
     product="PostgreSQL",
     family="postgres",
     schemes=("postgresql", "postgres"),
+    client_scheme="postgresql",
     oldest="10",
     series_parts=1,
     syntax=Syntax("postgres", name_quote='"', dollar_quotes=True, nested_comments=True),
@@ -78,6 +81,7 @@ _MYSQL = Traits(
     product="MySQL",
     family="innodb",
     schemes=("mysql",),
+    client_scheme="mysql",
     oldest="8.0",
     series_parts=2,
     syntax=Syntax(

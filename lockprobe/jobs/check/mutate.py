@@ -60,6 +60,8 @@ def _overall(mutation: Mutation, tried: list[MutationVerdict]) -> MutationVerdic
 
 def _judge(mutation: Mutation, scenario: Scenario, cell: Cell) -> MutationVerdict:
     differences = judge_cell(scenario, cell).differences
+    if broken := next((query for query in cell.after if query.error), None):
+        return MutationVerdict(mutation, Fate.BROKEN, cell, reason=_why(broken))
     errors = [
         step
         for difference in differences
@@ -77,9 +79,13 @@ def _judge(mutation: Mutation, scenario: Scenario, cell: Cell) -> MutationVerdic
 
 def _precedes(difference: Difference, error: StepResult | None) -> bool:
     """Whatever ends after broken SQL or a guard may differ for that reason alone."""
-    return error is None or all(
-        step.sent and step.sent < (error.sent or 0) and not step.blocked
-        for step in difference.steps
+    return (
+        error is None
+        or (not difference.query
+        and all(
+            step.sent and step.sent < (error.sent or 0) and not step.blocked
+            for step in difference.steps
+        ))
     )
 
 
