@@ -1,0 +1,83 @@
+"""One end of a relayed connection, whichever protocol it speaks."""
+
+import socket
+from contextlib import suppress
+from selectors import EVENT_READ, DefaultSelector
+from ssl import SSLSocket
+
+CHUNK = 64 * 1024
+
+
+class GoneError(Exception):
+    """The other end has closed its connection."""
+
+
+class Stream:
+    """Buffers both ways. Memory grows with what has arrived, not with a length that is claimed."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self.socket = sock
+        self.is_gone = False
+        self._received = bytearray()
+        self._unsent = bytearray()
+        if sock.family in (socket.AF_INET, socket.AF_INET6):
+            with suppress(OSError):
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    @property
+    def buffered(self) -> int:
+        """How many bytes can be read at once."""
+        return len(self._received)
+
+    def peek(self, size: int) -> bytes:
+        while len(self._received) < size:
+            self._received += self._receive()
+        return bytes(self._received[:size])
+
+    def read(self, size: int) -> bytes:
+        data = self.peek(size)
+        del self._received[:size]
+        return data
+
+    def write(self, data: bytes) -> None:
+        self._unsent += data
+        if len(self._unsent) >= CHUNK:
+            self.flush()
+
+    def flush(self) -> None:
+        """What is sent to an end that has gone is dropped, so that an answer can be read out."""
+        if self._unsent and not self.is_gone:
+            try:
+                self.socket.sendall(self._unsent)
+            except OSError:
+                self.is_gone = True
+        self._unsent.clear()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        self.socket.close()
+
+    def _receive(self) -> bytes:
+        try:
+            data = self.socket.recv(CHUNK)
+        except OSError:
+            data = b""
+        if not data:
+            self.is_gone = True
+            raise GoneError
+        return data
+
+
+def readable(*streams: Stream, within: float | None = None) -> list[Stream]:
+    """Waits until one has something to read, or has gone. Empty if the time ran out."""
+    if ready := [each for each in streams if each.buffered or _is_decrypted(each.socket)]:
+        return ready
+    with DefaultSelector() as selector:
+        for each in streams:
+            selector.register(each.socket, EVENT_READ, each)
+        return [key.data for key, _ in selector.select(within)]
+
+
+def _is_decrypted(sock: socket.socket) -> bool:
+    return isinstance(sock, SSLSocket) and sock.pending() > 0
