@@ -5,15 +5,16 @@ Each argument is a database, as for `--db`. Together they must be one server for
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
 from lockprobe import api
 from lockprobe.jobs.check.judge import observed
 from lockprobe.model.errors import ExitCode, LockprobeError
+from lockprobe.model.exploration import CellExploration, ScenarioExploration
 from lockprobe.model.names import EngineName, Isolation, Outcome
-from lockprobe.model.results import Cell, ScenarioResult, Server, StepResult
+from lockprobe.model.results import Cell, ScenarioResult, Server, Status, StepResult
 from lockprobe.model.scenario import Expectation, Scenario, Selector
 from lockprobe.model.values import Row
 from lockprobe.scenario.find import builtins
@@ -27,6 +28,10 @@ SNAPSHOT_ISOLATION = "11.6.2+"
 LATER_MARIADB = f"MariaDB {SNAPSHOT_ISOLATION}"
 COLUMNS = (*(engine.product for engine in EngineName), LATER_MARIADB)
 SAME = "the same"
+RACES = "races"
+"""The topic whose scenarios show nothing in steps. Its table has what `explore` finds."""
+NOT_RUN = "n/a"
+Result = ScenarioResult | ScenarioExploration
 
 
 def column_of(server: Server) -> str:
@@ -34,13 +39,18 @@ def column_of(server: Server) -> str:
     return LATER_MARIADB if is_later else server.engine.product
 
 
-def summaries(result: ScenarioResult, column: str) -> dict[str, str]:
+def summaries(result: Result, column: str) -> dict[str, str]:
     """One column of the table, by variant. No other server's results bear on it."""
     variants: dict[str, dict[str, str]] = {}
-    for cell in result.cells:
+    for each in result.cells:
+        cell = each.cell if isinstance(each, CellExploration) else each
         if column_of(cell.server) == column:
             levels = variants.setdefault(_variant(result.scenario, cell), {})
-            levels[LEVELS[cell.isolation]] = _summary(result.scenario, cell)
+            levels[LEVELS[cell.isolation]] = (
+                _race(each)
+                if isinstance(each, CellExploration)
+                else _summary(result.scenario, cell)
+            )
     return {variant: _merged(levels) for variant, levels in variants.items()}
 
 
@@ -67,6 +77,12 @@ def _merged(levels: dict[str, str]) -> str:
     if len(distinct := set(levels.values())) == 1:
         return distinct.pop()
     return "<br>".join(f"{level}: {text}" for level, text in levels.items())
+
+
+def _race(explored: CellExploration) -> str:
+    if explored.cell.status is Status.NOT_APPLICABLE:
+        return NOT_RUN
+    return "deadlock" if any(each.race for each in explored.findings) else "not seen"
 
 
 def _summary(scenario: Scenario, cell: Cell) -> str:
@@ -104,12 +120,11 @@ def _rows(rows: Sequence[Row]) -> str:
     return ", ".join(map(str, values)) or "none"
 
 
-def _lines(results: Sequence[ScenarioResult]) -> Iterator[str]:
-    servers = {column_of(cell.server): str(cell.server) for cell in results[0].cells}
+def _lines(results: Sequence[Result], servers: Mapping[str, str]) -> Iterator[str]:
     cells = sum(len(result.cells) for result in results)
     yield ""
     yield f"{len(results)} scenarios and {cells} cells, run by `python scripts/catalogue.py` on:"
-    yield ", ".join(servers[column] for column in COLUMNS) + "."
+    yield ", ".join(sorted(servers, key=lambda name: COLUMNS.index(servers[name]))) + "."
     paths = builtins()
     for topic, group in groupby(results, lambda result: paths[result.scenario.name].parent.name):
         yield from ("", f"### {topic.capitalize()}", "")
@@ -139,7 +154,7 @@ def main() -> int:
         "db", nargs="*", default=["postgres", "mysql", "mariadb:10.11", "mariadb:11.8"]
     )
     scenarios = [api.load(path) for path in builtins().values()]
-    results = []
+    results: list[Result] = []
     try:
         with api.Databases(*parser.parse_args().db) as databases:
             for scenario in scenarios:
@@ -152,13 +167,16 @@ def main() -> int:
                 }
                 if sorted(servers.values()) != sorted(COLUMNS):
                     parser.error(f"name one server for each of: {', '.join(COLUMNS)}")
-                results.append(verdict.result)
+                if builtins()[scenario.name].parent.name == RACES:
+                    results += api.explore(scenario, db=databases, isolation=list(LEVELS)).scenarios
+                else:
+                    results.append(verdict.result)
                 _progress(f"{scenario.name} ({len(results)} of {len(scenarios)})")
     except LockprobeError as error:
         _progress(str(error))
         return error.exit_code
     preface = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
-    PAGE.write_text(preface + MARKER + "\n".join(_lines(results)) + "\n", encoding="utf-8")
+    PAGE.write_text(preface + MARKER + "\n".join(_lines(results, servers)) + "\n", encoding="utf-8")
     return ExitCode.OK
 
 

@@ -8,9 +8,11 @@ from lockprobe import api
 from lockprobe.model.errors import ExitCode
 from lockprobe.scenario.find import builtins
 from lockprobe.scenario.load import loads
-from scripts.catalogue import COLUMNS, MARKER, PAGE, column_of, published, summaries
+from scripts.catalogue import COLUMNS, MARKER, NOT_RUN, PAGE, RACES, column_of, published, summaries
+from tests.explore.racing import race_in, raced
 
 BUILTINS = builtins()
+RACED = [name for name, path in BUILTINS.items() if path.parent.name == RACES]
 ERROR_CODE = re.compile(r"\b(?:\d\d[\dP]\d\d|\d{4})\b")
 
 each_builtin = pytest.mark.parametrize("name", BUILTINS)
@@ -68,7 +70,7 @@ def test_the_page_names_only_builtins():
     ]
 
 
-@each_builtin
+@pytest.mark.parametrize("name", [name for name in BUILTINS if name not in RACED])
 def test_a_run_agrees_with_the_file_and_the_page(lab, name):
     result = api.check(BUILTINS[name], db=lab.databases)
     [verdict] = result.scenarios
@@ -76,6 +78,18 @@ def test_a_run_agrees_with_the_file_and_the_page(lab, name):
     assert result.passed, [cell.reason for cell in verdict.result.cells]
     column = column_of(verdict.result.cells[0].server)
     assert summaries(verdict.result, column) == published(name, column)
+
+
+@pytest.mark.parametrize("name", RACED)
+def test_a_race_agrees_with_the_page(lab, name):
+    scenario = api.load(BUILTINS[name])
+    [(param, (broken, mended))] = scenario.params.items()
+    told = list(published(name, column_of(lab.server)).values())
+    assert told == (["deadlock", "not seen"] if lab.engine in scenario.engines else [NOT_RUN] * 2)
+    if lab.engine in scenario.engines:
+        assert api.check(scenario, db=lab.databases, isolation="read-committed").passed
+        assert race_in(lab, scenario, params={param: broken})
+        assert not raced(lab, scenario, params={param: mended}).exit_code
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from lockprobe.engines.protocol import Reply, Session
 from lockprobe.model.locks import Lock
 from lockprobe.model.races import InnerStatement
-from lockprobe.model.values import Value
 from lockprobe.sql.statement import Statement
+
+Ask = Callable[[str], Reply | None]
 
 
 class Racing(Protocol):
@@ -25,8 +27,11 @@ class Racing(Protocol):
     def can_wrap(self, step: Sequence[Statement]) -> bool:
         """Whether a step outside any transaction would take the same locks inside one."""
 
-    def lock_row(self, lock: Lock, literal: Callable[[Value], str]) -> str | None:
-        """SQL that locks that one row, or fails at once. None if SQL cannot name it."""
+    def take(self, lock: Lock, waiter: Session, ask_blocker: Ask) -> str | None:
+        """SQL with which a third session takes just the lock that is now waited for.
+
+        It gives a row if it has. None if SQL cannot name the lock.
+        """
 
     def inner_statements(self, victim: Any, rival: Any) -> dict[int, InnerStatement]:
         """By connection id, in the deadlock that has just ended a statement. Both are backends."""

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from lockprobe.diagnosis.steps import Fact
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.races import Race
-from lockprobe.report.explain import Fact, lock_facts
+from lockprobe.report.explain import lock_facts
 from lockprobe.report.run_json import Json, lock_json
 from lockprobe.sql.shorten import shorten
 

@@ -1,7 +1,7 @@
 """Racing on MySQL and MariaDB, where only a transaction's rows can be rolled back."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import dropwhile
 
@@ -9,11 +9,12 @@ from lockprobe.engines.innodb.client import InnodbBackend
 from lockprobe.engines.innodb.connection import Connection, quoted
 from lockprobe.engines.innodb.engine import InnodbEngine
 from lockprobe.engines.innodb.status import read_deadlock
-from lockprobe.engines.racing import Racing
+from lockprobe.engines.protocol import Session
+from lockprobe.engines.racing import Ask, Racing
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import LockKind
 from lockprobe.model.races import InnerStatement
-from lockprobe.model.values import Value, from_literal
+from lockprobe.model.values import from_literal
 from lockprobe.sql.statement import Statement
 
 
@@ -37,7 +38,7 @@ class InnodbRacing:
         """Each statement commits by itself. At SERIALIZABLE a read locks only in a transaction."""
         return len(step) == 1 and not step[0].is_plain_read
 
-    def lock_row(self, lock: Lock, literal: Callable[[Value], str]) -> str | None:
+    def take(self, lock: Lock, waiter: Session, ask_blocker: Ask) -> str | None:
         keys = lock.keys
         if lock.kind is not LockKind.ROW or not (
             lock.table and lock.index and keys and keys.record
@@ -46,7 +47,7 @@ class InnodbRacing:
         tests = []
         for column, shown in zip(keys.columns, keys.record, strict=False):
             with suppress(ValueError):  # The server shows only the start of a long value.
-                tests.append(f"{quoted(column)} <=> {literal(from_literal(shown))}")
+                tests.append(f"{quoted(column)} <=> {waiter.literal(from_literal(shown))}")
         return (
             f"SELECT 1 FROM {quoted(lock.table)} FORCE INDEX ({quoted(lock.index)})"
             f" WHERE {' AND '.join(tests) or 'FALSE'} LIMIT 1 FOR UPDATE NOWAIT"

@@ -1,17 +1,17 @@
 """Racing on PostgreSQL, where nearly everything can be rolled back."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from psycopg.sql import Identifier
 
 from lockprobe.engines.postgres.backend import PostgresBackend
-from lockprobe.engines.racing import Racing
+from lockprobe.engines.racing import Ask, Racing
 from lockprobe.logs.postgres.messages import parse_deadlock_detail
-from lockprobe.model.locks import Lock
+from lockprobe.model.locks import UNIQUE_KEY, Lock
 from lockprobe.model.names import LockKind
 from lockprobe.model.races import InnerStatement
-from lockprobe.model.values import Value
 from lockprobe.sql.statement import Statement
 
 # A message's context lists the callers from the inside out, and quotes their SQL raw.
@@ -39,11 +39,20 @@ class PostgresRacing:
         """The statements of one message are one transaction. A routine that commits will fail."""
         return all(each.is_dml or each.is_opaque for each in step)
 
-    def lock_row(self, lock: Lock, literal: Callable[[Value], str]) -> str | None:
-        if lock.kind is not LockKind.ROW or not lock.table:
+    def take(self, lock: Lock, waiter: Any, ask_blocker: Ask) -> str | None:
+        if not lock.table or lock.index:
             return None
         table = Identifier(*lock.table.split(".", 1)).as_string()
-        return f"SELECT FROM ONLY {table} WHERE ctid = {literal(lock.position)} FOR UPDATE NOWAIT"
+        if lock.kind is LockKind.TABLE:
+            return f"LOCK TABLE ONLY {table} NOWAIT; SELECT 1"
+        is_upsert = lock.name == UNIQUE_KEY
+        ctid = waiter.backend.notices[-1].context.ctid if is_upsert else lock.position
+        row = f"FROM ONLY {table} AS t WHERE ctid = {waiter.literal(ctid)}"
+        # Only a row that it has inserted is still visible to the blocker.
+        if is_upsert and (new := ask_blocker(f"SELECT ROW(t.*)::text {row}")) and new.rows:
+            values = f"({waiter.literal(new.rows[0][0])}::{table}).*"
+            return f"INSERT INTO {table} OVERRIDING SYSTEM VALUE SELECT {values} RETURNING 1"
+        return f"SELECT 1 {row} FOR UPDATE NOWAIT"
 
     def inner_statements(
         self, victim: PostgresBackend, rival: PostgresBackend

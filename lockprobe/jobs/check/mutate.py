@@ -79,13 +79,12 @@ def _judge(mutation: Mutation, scenario: Scenario, cell: Cell) -> MutationVerdic
 
 def _precedes(difference: Difference, error: StepResult | None) -> bool:
     """Whatever ends after broken SQL or a guard may differ for that reason alone."""
-    return (
-        error is None
-        or (not difference.query
+    return error is None or (
+        not difference.query
         and all(
             step.sent and step.sent < (error.sent or 0) and not step.blocked
             for step in difference.steps
-        ))
+        )
     )
 
 

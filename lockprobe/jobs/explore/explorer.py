@@ -66,7 +66,7 @@ def _with_races(
         is_expected=lambda steps: may_end_with(scenario, cell, Outcome.DEADLOCK, steps),
     )
     standings = race(runner, contests, seconds, monotonic() + budget.seconds_left)
-    raced = replace(searched, rounds=sum(each.score.rounds for each in standings))
+    raced = replace(searched, rounds=sum(each.rounds for each in standings))
     for standing in standings:
         if standing.race:
             order = tuple(step.number for step in standing.contest.order)
@@ -77,7 +77,7 @@ def _with_races(
             # A deadlock is an answer, however little of the search was done.
             answered = replace(cell, exit_code=ExitCode.OK)
             return replace(raced, cell=answered, findings=(finding, *others))
-    if left := sum(each.can_meet and not each.score.rounds for each in standings):
+    if left := sum(each.can_meet and not each.rounds for each in standings):
         option = "--race-time" if budget.seconds_left else "--max-time"
         note = f"Time ran out with {plural(left, 'pair')} of steps not raced. Raise {option}."
         return replace(raced, cell=replace(cell, notes=(*cell.notes, note)))

@@ -6,7 +6,7 @@ and every step is sent as written.
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 
@@ -21,6 +21,7 @@ from lockprobe.runner.stepping.connections import Connections, InFlight
 from lockprobe.runner.stepping.stepper import Stepper
 from lockprobe.sql.statement import Statement, split
 
+_LOOK_AFTER = 0.05
 _CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE"
 
 
@@ -65,10 +66,13 @@ class Track:
         """Each session's latest in this round."""
         self.has_failed = False
         """A step has ended in an error on its way to the start."""
-        self._runner, self._deadline = runner, deadline
+        self.deadline = deadline
+        self.texts = [*replace(runner.script, order=contest.order[-2:], after=()).texts]
+        """All the SQL that the two steps may run."""
+        self._runner = runner
         self._defers_checks = defers_checks(runner.script)
         self._stack = ExitStack()
-        self._is_open = False
+        self._is_open = self._is_batched = False
         self._saved_before: dict[str, list[Value]] = {}
         self.rewinds = may_rewind and self._can_rewind()
 
@@ -100,6 +104,7 @@ class Track:
         self._send(name, partial(self.connections.sessions[name].execute, sql))
 
     def send_batch(self, name: str, sql: str) -> None:
+        self._is_batched = True
         self._send(name, partial(self.connections.sessions[name].execute_batch, sql))
 
     def ask(self, name: str, sql: str) -> Reply | None:
@@ -109,12 +114,13 @@ class Track:
         return self.replies.get(name)
 
     def settle(self) -> list[WaitEdge]:
-        return self._stepper.settle()
-
-    def let_run(self, seconds: float) -> None:
-        """Waits for the statements to end without a look at the server, which would slow them."""
-        while self.connections.flights and (flight := self.connections.next_landed(seconds)):
+        # To look for waits at once would slow the rounds down, and most have none that last.
+        while self._is_batched and self.connections.flights:
+            if not (flight := self.connections.next_landed(_LOOK_AFTER)):
+                break
             self._on_end(flight)
+        self._is_batched = False
+        return self._stepper.settle()
 
     def _send(self, name: str, work: Callable[[], Reply]) -> None:
         self.replies.pop(name, None)
@@ -136,7 +142,7 @@ class Track:
         self.connections = Connections(self.engine, self._runner.stop)
         self._stack.enter_context(closing(self.connections))
         self._stepper = Stepper(self.connections, self._on_end)
-        self._stepper.deadline = self._deadline
+        self._stepper.deadline = self.deadline
         sessions = self.connections.sessions
         for name in dict.fromkeys(step.session for step in self.contest.order):
             sessions[name] = self.engine.open_session(self._runner.script.sessions[name])
