@@ -1,0 +1,1 @@
+"""The user's own programs: starting them, taking their connections, and finding their lines."""
