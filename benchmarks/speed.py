@@ -3,6 +3,7 @@
 Usage: python benchmarks/speed.py [repeat] [cold] [explore] [scale] [chain] [causes]
 """
 
+import compileall
 import json
 import os
 import runpy
@@ -249,7 +250,7 @@ def chain(folder: Path) -> None:
         with lockprobe.Databases(name) as databases:
             check(databases, 5)
             jobs = [partial(check, databases, size) for size in (50, 5)]
-            report("the same, on a server that is up", *medians(*jobs, rounds=3), "none")
+            report("the same, on a server that is up", *medians(*jobs, rounds=3), "10")
 
 
 def causes(folder: Path) -> None:
@@ -276,6 +277,7 @@ def causes(folder: Path) -> None:
 
 
 def main() -> None:
+    compileall.compile_dir(ROOT / "lockprobe", quiet=1)  # As installing it does.
     benchmarks = {job.__name__: job for job in (repeat, cold, explore, scale, chain, causes)}
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as name:
         Path(name).chmod(0o755)
