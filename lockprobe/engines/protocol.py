@@ -1,6 +1,6 @@
 """What the runner needs from an engine."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from threading import Event
@@ -51,9 +51,9 @@ class Glance:
 
     waiting: frozenset[int]
     fingerprint: Hashable
-    """Differs between two glances if the answer of `Observer.blocks` may differ."""
-    checked: bool = True
-    """False while the server may be in the middle of its deadlock check."""
+    """Differs between two glances if the answer of `Observer.edges` may differ."""
+    is_checked: Callable[[], bool] = lambda: True
+    """False while the server may be in the middle of its deadlock check. May wait a moment."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,9 @@ B = TypeVar("B", bound=Backend, contravariant=True)
 
 class Observer(Protocol[B]):
     """Asks the server about the locks of the scenario's sessions."""
+
+    first_poll: float
+    """How many seconds to give a statement before the first glance: about what a glance takes."""
 
     def glance(self, backends: Sequence[B]) -> Glance: ...
 

@@ -342,3 +342,18 @@ steps:
     )
     assert outcomes(steps) == {4: "lock_timeout"}
     assert causes(steps[4]) == [("a", 2, "row")]
+
+
+@postgres
+def test_a_row_is_named_whatever_its_table_is_called(lab):
+    steps = lab.steps("""
+setup:
+  - CREATE SCHEMA "A b"
+  - CREATE TABLE "A b"."5%s" ("n%" TEXT, id INT, PRIMARY KEY (id, "n%"))
+  - INSERT INTO "A b"."5%s" VALUES ('x', 7)
+steps:
+  - a: BEGIN; DELETE FROM "A b"."5%s"
+  - b: DELETE FROM "A b"."5%s"
+""")
+    keys = steps[2].waits[0].lock.keys
+    assert (keys.columns, keys.record) == (("id", "n%"), ("7", "'x'"))

@@ -111,7 +111,7 @@ def test_a_server_that_takes_no_hashed_password(outside, monkeypatch):
     query, refused = Connection.query, []
 
     def refuse_hashes(self, sql, params=None):
-        if not isinstance(sql, str) and re.search(r"'(SCRAM-SHA-256\$|md5)", sql.as_string()):
+        if re.search(r"'(SCRAM-SHA-256\$|md5)", sql):
             refused.append(sql)
             raise Refused("XX000", "only plaintext passwords are supported")
         return query(self, sql, params)

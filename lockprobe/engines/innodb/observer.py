@@ -29,6 +29,8 @@ from lockprobe.model.names import EngineName
 
 
 class InnodbObserver:
+    first_poll = 0.0008
+
     def __init__(self, connection: Connection, engine: EngineName, *, borrowed: bool) -> None:
         require_status(connection)
         self._connection = connection
@@ -47,7 +49,7 @@ class InnodbObserver:
     def glance(self, backends: Sequence[InnodbBackend]) -> Glance:
         rows, self._metadata_edges = self._rows.glance(backends), self._metadata.edges(backends)
         waiting = rows.waiting | {edge.waiter for edge in self._metadata_edges}
-        return Glance(waiting, (rows.fingerprint, frozenset(self._metadata_edges)), rows.checked)
+        return Glance(waiting, (rows.fingerprint, frozenset(self._metadata_edges)), rows.is_checked)
 
     def edges(self, backends: Sequence[InnodbBackend]) -> list[WaitEdge]:
         rows = [_with_preparer(edge, backends) for edge in self._rows.edges(backends)]

@@ -41,7 +41,7 @@ class StatusLocks:
         waiting = frozenset(trx.thread_id or 0 for trx in ours if trx.waits_for)
         if status.truncated:
             waiting |= {session.id for session in _unlisted(status, sessions)}
-        return Glance(waiting, tuple(ours), not waiting or self._is_checked(status))
+        return Glance(waiting, tuple(ours), lambda: not waiting or self._is_checked(status))
 
     def edges(self, sessions: Sequence[Client]) -> list[WaitEdge]:
         status = self._glanced or read_status(self._connection, sessions)
@@ -197,14 +197,4 @@ def _has_lock(trx: Record, edge: WaitEdge) -> bool:
 def _is_ahead(other: Transaction | None, waiter: Transaction) -> bool:
     if not (other and other.waits_for and waiter.waits_for) or other is waiter:
         return False
-    return other.waited >= waiter.waited and _stops(other.waits_for, waiter.waits_for)
-
-
-def _stops(ahead: InnodbLock, behind: InnodbLock) -> bool:
-    """Whether a request must wait for an earlier one on the same record or table."""
-    if ahead.is_insert:
-        return False
-    if behind.is_insert:
-        return "not gap" not in ahead.mode
-    shared = ("S", "IS")
-    return not (ahead.mode.split()[0] in shared and behind.mode.split()[0] in shared)
+    return other.waited >= waiter.waited and other.waits_for.stops(waiter.waits_for)

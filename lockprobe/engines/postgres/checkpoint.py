@@ -37,7 +37,7 @@ def digest(keeper: Connection) -> list[Record]:
 class PostgresCheckpoint(Checkpoint):
     def __init__(self, keeper: Connection) -> None:
         self._keeper = keeper
-        keeper.command(REPORT_WRITES)
+        keeper.query(REPORT_WRITES)
         self._sequences = [sql for (sql,) in _of_each(keeper, "S", _SETVAL)]
         super().__init__()
         # A dead row takes up a place, so without it the next row would get another ctid.
@@ -48,7 +48,7 @@ class PostgresCheckpoint(Checkpoint):
         }
 
     def _count_writes(self) -> dict[Hashable, Record]:
-        return {each.oid: each for each in self._keeper.ask(query_file("postgres/writes"))}
+        return {each.oid: each for each in self._keeper.query(query_file("postgres/writes"), [])}
 
     def _copy(self, keys: Collection[Hashable]) -> dict[Hashable, Copy]:
         return {
@@ -58,7 +58,7 @@ class PostgresCheckpoint(Checkpoint):
 
     def _refill(self, copies: Sequence[Copy], *, is_first: bool) -> None:
         if statements := [*self._sequences, *(_filling(copies, is_first) if copies else ())]:
-            self._keeper.command(";".join([*filter(None, statements), REPORT_WRITES]))
+            self._keeper.query(";".join([*filter(None, statements), REPORT_WRITES]))
 
 
 def _filling(copies: Sequence[Copy], is_first: bool) -> Iterator[str | None]:

@@ -2,15 +2,15 @@
 
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import psycopg
-from psycopg.adapt import Transformer
+from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import error_from_result
+from psycopg.generators import execute
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
-from psycopg.rows import namedtuple_row
-from psycopg.sql import Composed
 
 from lockprobe.engines.protocol import Record, Refused
 from lockprobe.model.errors import ServerError
@@ -44,14 +44,16 @@ def can_report_writes(driver: psycopg.Connection[Any]) -> bool:
     return driver.pgconn.server_version >= 150000
 
 
-def command(driver: psycopg.Connection[Any], sql: str) -> None:
-    """Goes past psycopg, which is slower, and forgets every prepared query when it sees a DROP."""
-    _checked(driver.pgconn.exec_(sql.encode()))
+def command(driver: psycopg.Connection[Any], sql: str) -> PGresult:
+    driver.pgconn.send_query(sql.encode())
+    return _result(driver)
 
 
-def _checked(result: PGresult) -> PGresult:
-    if result.status == ExecStatus.FATAL_ERROR:
-        raise error_from_result(result)
+def _result(driver: psycopg.Connection[Any]) -> PGresult:
+    result: PGresult
+    for result in driver.wait(execute(driver.pgconn)):
+        if result.status == ExecStatus.FATAL_ERROR:
+            raise error_from_result(result)
     return result
 
 
@@ -64,45 +66,39 @@ def message_of(error: psycopg.Error) -> str:
 
 
 class Connection:
+    """It does without psycopg's cursors, which take longer than the server does."""
+
     def __init__(self, options: Mapping[str, Any], **settings: str) -> None:
-        self.driver = connect(options, settings, row_factory=namedtuple_row)
-        self._loader = Transformer(self.driver)
-        self._prepared: dict[str, tuple[bytes, Record]] = {}
+        self.driver = connect(options, settings)
+        self._adapter = Transformer(self.driver)
+        self._prepared: dict[str, bytes] = {}
 
-    def ask(self, sql: str, *params: object) -> list[Record]:
-        """For what is asked in every play, where a cursor would take longer than the server."""
-        pgconn = self.driver.pgconn
-        values: list[Any] = [None if each is None else str(each).encode() for each in params]
+    def query(self, sql: str, params: Sequence[object] | None = None) -> list[Record]:
+        """With a list of params, even an empty one, it is planned only once."""
         try:
-            if sql not in self._prepared:
-                name = b"q%d" % len(self._prepared)
-                _checked(pgconn.prepare(name, sql.encode()))
-                columns = column_names(_checked(pgconn.describe_prepared(name)))
-                self._prepared[sql] = name, namedtuple("Row", columns)
-            name, row = self._prepared[sql]
-            result = _checked(pgconn.exec_prepared(name, values))
+            with self.driver.lock:
+                result = command(self.driver, sql) if params is None else self._run(sql, params)
+                self._adapter.set_pgresult(result)
+                return self._adapter.load_rows(0, result.ntuples, _row(*column_names(result))._make)
         except psycopg.Error as error:
-            raise self._failure(error) from None
-        self._loader.set_pgresult(result)
-        return self._loader.load_rows(0, result.ntuples, row._make)
-
-    def query(self, sql: str | Composed, params: Sequence[object] | None = None) -> list[Record]:
-        try:
-            cursor = self.driver.execute(sql, params)
-            return cursor.fetchall() if cursor.description else []
-        except psycopg.Error as error:
-            raise self._failure(error) from None
-
-    def command(self, sql: str) -> None:
-        try:
-            command(self.driver, sql)
-        except psycopg.Error as error:
-            raise self._failure(error) from None
+            if self.driver.closed:
+                raise ServerError(f"the server was lost: {message_of(error)}") from None
+            raise Refused(error.sqlstate or "", message_of(error)) from None
 
     def close(self) -> None:
         self.driver.close()
 
-    def _failure(self, error: psycopg.Error) -> ServerError:
-        if self.driver.closed:
-            return ServerError(f"the server was lost: {message_of(error)}")
-        return Refused(error.sqlstate or "", message_of(error))
+    def _run(self, sql: str, params: Sequence[object]) -> PGresult:
+        if sql not in self._prepared:
+            name, places = b"q%d" % len(self._prepared), (f"${n + 1}" for n in range(len(params)))
+            self.driver.pgconn.send_prepare(name, (sql % tuple(places)).encode())
+            _result(self.driver)
+            self._prepared[sql] = name
+        values = self._adapter.dump_sequence(params, [PyFormat.TEXT] * len(params))
+        self.driver.pgconn.send_query_prepared(self._prepared[sql], values)
+        return _result(self.driver)
+
+
+@cache
+def _row(*columns: str) -> Any:
+    return namedtuple("Row", columns, rename=True)

@@ -86,9 +86,9 @@ class PostgresEngine:
     def empty(self) -> None:
         self._scratch.roll_back_prepared()
         self._checkpoint, self._unreported, self._scratch.rolled_back = None, set(), 0
-        contents = self._keeper.ask(query_file("postgres/contents"))[0]
+        contents = self._keeper.query(query_file("postgres/contents"), [])[0]
         if self._system_is_altered:
-            self._keeper.command("ALTER SYSTEM RESET ALL")
+            self._keeper.query("ALTER SYSTEM RESET ALL")
             self._keeper.query("SELECT pg_reload_conf()")
             self._system_is_altered = False
         elif contents.residue == self._clean.residue:
@@ -180,11 +180,11 @@ class PostgresEngine:
         is_as_made = (contents.schemas, contents.rights) == (["public"], self._clean.rights)
         if is_as_made and all(contents.tables):
             if contents.tables:
-                self._keeper.command(f"DROP TABLE {', '.join(contents.tables)} CASCADE")
+                self._keeper.query(f"DROP TABLE {', '.join(contents.tables)} CASCADE")
             return
         drops = "".join(f"DROP SCHEMA {name} CASCADE; " for name in contents.schemas)
-        self._keeper.command(f"{drops}CREATE SCHEMA public")
-        self._clean = self._keeper.ask(query_file("postgres/contents"))[0]
+        self._keeper.query(f"{drops}CREATE SCHEMA public")
+        self._clean = self._keeper.query(query_file("postgres/contents"), [])[0]
 
     def _connect(self) -> None:
         options = self._scratch.options
@@ -201,10 +201,7 @@ class PostgresEngine:
             ) from None
         # The observer must never join a lock queue that it is watching.
         self._watcher = Connection(
-            options,
-            lock_timeout="1ms",
-            default_transaction_isolation="read committed",
-            enable_hashjoin="off",  # It would read a whole catalog for one row.
+            options, lock_timeout="1ms", default_transaction_isolation="read committed"
         )
         self.observer = PostgresObserver(
             self._watcher, checks_promptly=self._scratch.checks_promptly
@@ -215,7 +212,7 @@ class PostgresEngine:
             connection.query(";".join(f"SET {name} = 0" for name in self._no_idle_limits))
             with suppress(Refused):  # The setting is new in PostgreSQL 12.
                 connection.query("SET plan_cache_mode = force_generic_plan; SET jit = off")
-        self._clean = self._keeper.ask(query_file("postgres/contents"))[0]
+        self._clean = self._keeper.query(query_file("postgres/contents"), [])[0]
 
     def _session(self, settings: dict[str, str]) -> PostgresSession:
         settings = self._no_idle_limits | settings

@@ -19,5 +19,5 @@ SELECT
         WHERE own.virtualtransaction = locks.virtualtransaction AND own.transactionid IS NOT NULL
     ) END AS prepared
 FROM locks
-WHERE pid = ANY ($1::int[]) OR pid IS NULL
+WHERE pid = ANY (%s::int[]) OR pid IS NULL
 ORDER BY pid, granted, locktype, relation, mode

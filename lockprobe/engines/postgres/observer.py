@@ -1,14 +1,14 @@
 """Who blocks whom on PostgreSQL: `pg_blocking_pids` names the session, `pg_locks` the lock."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import groupby
+from itertools import groupby, starmap
 
 from lockprobe.engines.cycles import on_cycles
 from lockprobe.engines.postgres.backend import PostgresBackend
 from lockprobe.engines.postgres.connection import Connection
-from lockprobe.engines.postgres.tags import describe
+from lockprobe.engines.postgres.tags import ON_A_TRANSACTION, describe
 from lockprobe.engines.protocol import OUTSIDER, Glance, PastWait, Record, TableUse, WaitEdge
 from lockprobe.engines.queries import query_file
 from lockprobe.logs.postgres.locks import MODES, conflict
@@ -28,28 +28,35 @@ _NO_LOCK_ROW = "PostgreSQL lists no lock for this wait, which may be a parallel 
 
 
 class PostgresObserver:
+    first_poll = 0.0004
+
     def __init__(self, connection: Connection, *, checks_promptly: bool) -> None:
         self._connection = connection
         self._checks_promptly = checks_promptly
         self._last_glance: list[tuple[PostgresBackend, Record]] = []
         self._described: dict[tuple[str, ...], list[WaitEdge]] = {}
+        self._is_heard = True
+        """Every notice that was awaited since the glance has come."""
 
     def glance(self, backends: Sequence[PostgresBackend]) -> Glance:
         running = {each.id: each for each in backends if each.is_running}
-        states = self._connection.ask(query_file("postgres/waiting"), _pids(running))
-        self._last_glance = [(running[state.pid], state) for state in states]
-        checked = not self._checks_promptly or all(_is_checked(*each) for each in self._last_glance)
-        return Glance(frozenset(state.pid for state in states), repr(states), checked)
+        states = self._connection.query(query_file("postgres/waiting"), [list(running)])
+        seen = self._last_glance = [(running[state.pid], state) for state in states]
+        self._is_heard = True
+        waiting = frozenset(state.pid for state in states)
+        return Glance(waiting, repr(states), lambda: all(starmap(self._await_notice, seen)))
 
     def edges(self, backends: Sequence[PostgresBackend]) -> list[WaitEdge]:
         """A wait is described once, however many steps it outlasts."""
         locks = cache(lambda: self._locks(backends))
-        known, self._described = self._described, {}
+        known, self._described, found = self._described, {}, []
         for backend, state in self._last_glance:
-            wait = (repr(state), *(each.text for each in backend.notices[-1:]))
-            edges = known.get(wait) if backend.notices else None
-            self._described[wait] = edges or list(self._edges_of(backend, state, locks(), backends))
-        return [edge for edges in self._described.values() for edge in edges]
+            edges = known.get(_identity(backend, state)) if backend.notices else None
+            edges = edges or list(self._edges_of(backend, state, locks(), backends))
+            if self._await_notice(backend, state):
+                self._described[_identity(backend, state)] = edges
+            found += edges
+        return found
 
     def will_break(self, cycle: Sequence[WaitEdge]) -> bool:
         return bool(on_cycles([each for each in cycle if each.lock.name != SAFE_SNAPSHOT]))
@@ -70,10 +77,8 @@ class PostgresObserver:
         return found
 
     def tables(self, backend: PostgresBackend) -> list[TableUse]:
-        return [
-            TableUse(*row)
-            for row in self._connection.ask(query_file("postgres/table_uses"), backend.id)
-        ]
+        rows = self._connection.query(query_file("postgres/table_uses"), [backend.id])
+        return [TableUse(*row) for row in rows]
 
     def deadlock(
         self, victim: PostgresBackend, backends: Sequence[PostgresBackend]
@@ -93,10 +98,15 @@ class PostgresObserver:
     def locate(self, edge: WaitEdge, backends: Sequence[PostgresBackend]) -> Lock:
         return edge.lock
 
+    def _await_notice(self, backend: PostgresBackend, state: Record) -> bool:
+        if self._is_heard and self._checks_promptly and state.blockers and backend.gets_notices:
+            backend.has_news.wait(_NOTICE_IS_DUE_WITHIN)
+            self._is_heard = backend.notice_on(state.token) is not None
+        return self._is_heard
+
     def _locks(self, backends: Sequence[PostgresBackend]) -> list[Record]:
-        return self._connection.ask(
-            query_file("postgres/locks"), _pids(each.id for each in backends)
-        )
+        pids = [each.id for each in backends]
+        return self._connection.query(query_file("postgres/locks"), [pids])
 
     def _told_edges(
         self,
@@ -137,6 +147,8 @@ class PostgresObserver:
             yield WaitEdge(backend.id, Lock(LockKind.TABLE), blind_spot=_NO_LOCK_ROW)
             return
         subject = subject_of(wanted, own)
+        if subject.locktype in ON_A_TRANSACTION:
+            self._await_notice(backend, state)
         notice = backend.notice_on(state.token)
         lock = describe(self._connection, tag_of(subject), notice.context if notice else None)
         for blocker in dict.fromkeys(state.blockers):
@@ -196,15 +208,8 @@ def _held_by(edge: WaitEdge, row: Record, backends: Sequence[PostgresBackend]) -
     return replace(edge, blocker=blocker, prepared=prepared)
 
 
-def _pids(pids: Iterable[int]) -> str:
-    return "{" + ",".join(map(str, pids)) + "}"
-
-
-def _is_checked(backend: PostgresBackend, state: Record) -> bool:
-    if not (state.blockers and backend.gets_notices):
-        return True
-    backend.has_news.wait(_NOTICE_IS_DUE_WITHIN)
-    return backend.notice_on(state.token) is not None
+def _identity(backend: PostgresBackend, state: Record) -> tuple[str, ...]:
+    return (repr(state), *(each.text for each in backend.notices[-1:]))
 
 
 def tag_of(row: Record) -> Tag:

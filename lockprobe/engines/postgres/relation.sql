@@ -20,5 +20,8 @@ SELECT
         ORDER BY place
     ) AS key_columns
 FROM pg_class AS rel
-JOIN pg_class AS tab ON tab.oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = rel.oid), rel.oid)
-WHERE rel.oid = $1::oid OR rel.relname = $2::name
+CROSS JOIN LATERAL (  -- As a plain join, it would read all of pg_class.
+    SELECT oid, relname, relnamespace, relispartition FROM pg_class
+    WHERE oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = rel.oid), rel.oid) OFFSET 0
+) AS tab
+WHERE rel.oid = %s::oid OR rel.relname = %s::name

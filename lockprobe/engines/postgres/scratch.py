@@ -79,7 +79,7 @@ class Scratch:
             except Refused:
                 self.checks_promptly = False
         if can_report_writes(self._admin.driver):  # Later, they would pass for a scenario's.
-            self._admin.command(REPORT_WRITES)
+            self._admin.query(REPORT_WRITES)
 
     def default_isolation(self) -> str:
         """That of the URL's own database and role, which the scratch ones do not inherit."""
@@ -229,7 +229,7 @@ def _roll_back_prepared(admin: Connection, options: Mapping[str, Any]) -> list[s
         with closing(Connection(options, statement_timeout="0")) as inside:
             for each in prepared:
                 inside.query("SELECT set_config('role', %s, false)", [each.owner])
-                inside.query(SQL("ROLLBACK PREPARED {}").format(Literal(each.gid)))
+                inside.query(SQL("ROLLBACK PREPARED {}").format(Literal(each.gid)).as_string())
     return [each.shown for each in prepared]
 
 
@@ -251,4 +251,4 @@ def _as_owner(admin: Connection, name: str) -> Iterator[None]:
 
 
 def _run(admin: Connection, template: str, name: str, value: str = "") -> None:
-    admin.query(SQL(template).format(name=Identifier(name), value=Literal(value)))
+    admin.query(SQL(template).format(name=Identifier(name), value=Literal(value)).as_string())

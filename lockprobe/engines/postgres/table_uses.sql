@@ -8,5 +8,5 @@ WITH RECURSIVE tables (oid, name) AS (
 SELECT name, bool_or(mode NOT IN ('AccessShareLock', 'SIReadLock')) AS writes, bool_or(mode = 'SIReadLock') AS read_whole
 FROM pg_locks
 JOIN tables ON tables.oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = relation), relation)
-WHERE pid = $1 AND locktype = 'relation'
+WHERE pid = %s AND locktype = 'relation'
 GROUP BY name

@@ -13,13 +13,16 @@ from lockprobe.model.locks import TRANSACTION_END, UNIQUE_KEY, Keys, Lock, Parti
 from lockprobe.model.names import LockKind
 from lockprobe.model.values import literal
 
+ON_A_TRANSACTION = ("transactionid", "spectoken")
+"""Only the context of such a wait's notice says what it is for."""
+
 
 def describe(connection: Connection, tag: Tag, context: TupleContext | None) -> Lock:
     if tag.locktype == "advisory":
         return Lock(LockKind.ADVISORY, name=tag.key)
     if tag.locktype == "virtualxid":
         return Lock(LockKind.TRANSACTION, name=TRANSACTION_END)
-    if tag.locktype in ("transactionid", "spectoken"):
+    if tag.locktype in ON_A_TRANSACTION:
         return _transaction_wait(connection, context)
     relation = _relation(connection, oid=tag.relation) if tag.relation else None
     if tag.locktype == "tuple" and tag.ctid:
@@ -70,9 +73,9 @@ def _primary_key(connection: Connection, relation: Record, ctid: str) -> Keys | 
     if not relation.key_columns:
         return None
     columns = ", ".join(f"to_json({Identifier(name).as_string()})" for name in relation.key_columns)
-    query = f"SELECT ARRAY[{columns}]::text[] AS key FROM ONLY {relation.quoted} WHERE ctid = $1"
+    query = f"SELECT ARRAY[{columns}]::text[] AS key FROM ONLY {relation.quoted}"
     try:
-        rows = connection.ask(query, ctid)
+        rows = connection.query(query.replace("%", "%%") + " WHERE ctid = %s", [ctid])
     except Refused:  # Behind an ALTER, say. The observer gives up rather than join the queue.
         return None
     if not rows:
@@ -86,5 +89,5 @@ def _as_literal(json_text: str) -> str:
 
 def _relation(connection: Connection, oid: int | None = None, name: str | None = None) -> Record:
     """None if it is not committed yet, or if two schemas have the name."""
-    rows = connection.ask(query_file("postgres/relation"), oid, name)
+    rows = connection.query(query_file("postgres/relation"), [oid, name])
     return rows[0] if len(rows) == 1 else None

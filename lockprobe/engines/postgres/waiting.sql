@@ -15,7 +15,7 @@ FROM (
             ))
             FROM pg_locks WHERE NOT granted
         ) ->> pid::text, '') ELSE '' END AS token
-    FROM unnest($1::int[]) AS session (pid), pg_blocking_pids(session.pid) AS blockers
+    FROM unnest(%s::int[]) AS session (pid), pg_blocking_pids(session.pid) AS blockers
     OFFSET 0
 ) AS state
 WHERE blockers <> '{}' OR snapshot_blockers <> '{}' OR pinned

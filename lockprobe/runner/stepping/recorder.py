@@ -56,6 +56,7 @@ class Recorder:
                 self._settle()
         except OutOfTimeError:
             self._trace.timed_out = True
+            self._tracker.record_unsettled()
             for name in self._connections.flights:
                 self._tracker.keep(self._stepper.glimpsed(name))
         self._trace.seconds = monotonic() - started

@@ -9,7 +9,7 @@ from lockprobe.runner.stepping.connections import Connections, InFlight
 from lockprobe.runner.stepping.wait_detector import WaitDetector
 
 # Only how often to ask the server. What it answers decides.
-_FIRST_POLL, _SLOWEST_POLL = 0.0008, 0.025
+_SLOWEST_POLL = 0.025
 
 
 class OutOfTimeError(Exception):
@@ -59,11 +59,11 @@ class Stepper:
 
     def _polls(self, goes_on: Callable[[], object]) -> Iterator[None]:
         """Yields, ever less often, when no statement has ended for a while."""
-        pause = _FIRST_POLL
+        pause = first_poll = self._connections.engine.observer.first_poll
         while goes_on():
             if flight := self._connections.next_landed(pause):
                 self._on_end(flight)
-                pause = _FIRST_POLL
+                pause = first_poll
                 continue
             if (started := monotonic()) > self.deadline:
                 raise OutOfTimeError
