@@ -15,6 +15,9 @@ class Baseline:
         self._databases = self._read_databases()
         self._accounts = self._read_accounts()
 
+    def keep_account(self, name: str) -> None:
+        self._accounts |= {(user, host) for user, host in self._read_accounts() if user == name}
+
     def restore(self) -> None:
         for name, value in self._variables.items() - self._read_variables().items():
             with suppress(Refused):  # Some are counters, which cannot be set.

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import replace
 from math import ceil
 from threading import Event
+from typing import Any
 
 from lockprobe.engines.checkpoint import Checkpoint
 from lockprobe.engines.innodb.baseline import Baseline
@@ -16,6 +17,7 @@ from lockprobe.engines.innodb.levels import TRACK_LEVELS
 from lockprobe.engines.innodb.observer import InnodbObserver
 from lockprobe.engines.innodb.scratch import Scratch, open_scratch
 from lockprobe.engines.innodb.session import InnodbSession
+from lockprobe.engines.innodb.tracked import TrackedConnection
 from lockprobe.engines.protocol import Refused
 from lockprobe.engines.versions import require_supported
 from lockprobe.model.durations import show_seconds
@@ -88,10 +90,10 @@ class InnodbEngine:
             self._admin.query(f"USE {self.scratch.name}")
 
     def open_setup(self) -> InnodbSession:
-        return self._session(self.dialect.set_timeouts(_ONE_YEAR, 0), guard=None)
+        return self._session(None)
 
     def finish_setup(self, setup: InnodbSession) -> tuple[str, ...]:
-        changed = setup.changes_rows and self._has_changed_rows(setup)
+        self.note_setup(setup)
         setup.execute("UNLOCK TABLES")
         tables = self._admin.query(
             "SELECT table_name FROM information_schema.tables"
@@ -101,8 +103,13 @@ class InnodbEngine:
         if tables:
             names = (f"{self.scratch.name}.{quoted(row.table_name)}" for row in tables)
             self._admin.query(f"ANALYZE LOCAL TABLE {', '.join(names)}")
-        self._awaits_purge |= changed and not self._finish_purge()
+        self._awaits_purge = self._awaits_purge and not self._finish_purge()
         return (_PURGE,) if self._awaits_purge else ()
+
+    def note_setup(self, setup: TrackedConnection) -> None:
+        """For each connection of the setup, once it has done its work."""
+        if setup.has_changed_rows():
+            self._awaits_purge = True
 
     def save(self) -> bool:
         if not (self.scratch.borrowed or self._awaits_purge):
@@ -116,16 +123,26 @@ class InnodbEngine:
         return None if self.scratch.borrowed else digest(self._admin)
 
     def open_session(self, settings: SessionSettings) -> InnodbSession:
+        return self._session(settings)
+
+    def opening(self, settings: SessionSettings | None) -> tuple[list[str], float | None]:
+        """The SQL that a session starts with, and its guard. With no settings, the setup's."""
+        if settings is None:
+            return [self.dialect.allow_idling(), self.dialect.set_timeouts(_ONE_YEAR, 0)], None
         timeouts = self.dialect.set_timeouts(
             settings.lock_timeout or self.guards.lock,
             settings.statement_timeout or self.guards.statement,
         )
-        return self._session(
-            TRACK_LEVELS,
-            f"SET SESSION TRANSACTION ISOLATION LEVEL {settings.isolation.sql}",
-            timeouts,
-            guard=None if settings.statement_timeout else self.guards.statement,
-        )
+        level = f"SET SESSION TRANSACTION ISOLATION LEVEL {settings.isolation.sql}"
+        guard = None if settings.statement_timeout else self.guards.statement
+        return [self.dialect.allow_idling(), TRACK_LEVELS, level, timeouts], guard
+
+    def program_options(self) -> dict[str, Any]:
+        """How programs log in. On a server of our own too, they reach only the scratch database."""
+        if self._baseline and not self.scratch.account:
+            self.scratch.create_account()
+            self._baseline.keep_account(self.scratch.name)
+        return self.scratch.options | self.scratch.account
 
     def notes_on(self, name: str, settings: SessionSettings) -> tuple[str, ...]:
         notes = []
@@ -156,21 +173,13 @@ class InnodbEngine:
         self._reached_out |= session.reaches_out
         session.close()
 
-    def _session(self, *settings: str, guard: float | None) -> InnodbSession:
+    def _session(self, settings: SessionSettings | None) -> InnodbSession:
+        statements, guard = self.opening(settings)
         session = InnodbSession(self.scratch.options, self.server.engine, guard, self.scratch.xa)
-        if error := session.configure(self.dialect.allow_idling(), *settings):
+        if error := session.configure(*statements):
             session.close()
             raise ServerError(f"cannot set up a session: {error.message}")
         return session
-
-    def _has_changed_rows(self, setup: InnodbSession) -> bool:
-        """MySQL counts its data dictionary's rows too, so there any DDL would pass for a change."""
-        if self.server.engine is EngineName.MARIADB or setup.upserts:
-            names = "^Handler_(delete|update)$"
-        else:
-            names = "^Com_(delete|update|replace)"
-        counters = setup.execute(f"SHOW SESSION STATUS WHERE Variable_name REGEXP '{names}'")
-        return any(count != "0" for _, count in counters.rows or ())
 
     def _finish_purge(self) -> bool:
         """Only MariaDB can be told to, and only through a global setting."""

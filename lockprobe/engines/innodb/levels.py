@@ -27,6 +27,8 @@ class LevelTracker:
         self._chosen: Isolation | None = None
         """For the next transaction only."""
         self._was_open = False
+        self.variables: dict[str, str] = {}
+        """All that the session has set, as the server reported them."""
 
     @property
     def level(self) -> Isolation:
@@ -44,8 +46,10 @@ class LevelTracker:
             level = Isolation.parse(found[1].decode()) if found else None
             if kind == _CHARACTERISTICS:
                 self._chosen = level
-            elif kind == _VARIABLE and level:
-                self._of_session = level
+            elif kind == _VARIABLE:
+                name, rest = _counted(data)
+                self.variables[name.decode()] = _counted(rest)[0].decode(errors="replace")
+                self._of_session = level or self._of_session
         if not is_open:
             self._of_transaction = self._of_session
         self._was_open = is_open

@@ -39,6 +39,8 @@ class Scratch:
         self._connect_admin = partial(_connect_admin, admin.with_same_tls(endpoint.options))
         self.options = admin.with_same_tls(endpoint.options) | {"database": name}
         self.xa = XaTransactions(name, self._connect_admin, borrowed=self.borrowed)
+        self.account: dict[str, str] = {}
+        """The user and password of the throwaway account, once there is one."""
         self._hosts: list[str] = []
 
     def create_database(self) -> None:
@@ -56,7 +58,7 @@ class Scratch:
                 "a throwaway account", otherwise=NO_ACCOUNT_HINT, option=" WITH GRANT OPTION"
             ):
                 self.admin.query(f"GRANT {_RIGHTS} ON {self.name}.* TO %s@%s", account)
-        self.options |= {"user": self.name, "password": password}
+        self.account = {"user": self.name, "password": password}
 
     @contextmanager
     def exclusive(self, script: Script, seconds: int, stop: Event) -> Iterator[None]:
@@ -144,6 +146,7 @@ def open_scratch(endpoint: Endpoint, *, own_account: bool) -> Iterator[Scratch]:
             stack.callback(scratch.remove)
             if own_account:
                 scratch.create_account()
+                scratch.options |= scratch.account
         yield scratch
 
 
