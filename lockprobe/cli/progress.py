@@ -5,6 +5,7 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from lockprobe.cli import github
+from lockprobe.model.programs import RUNS
 from lockprobe.report.text import one_line
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ class Progress:
             if self._status:
                 from rich.text import Text
 
+                if text.startswith(RUNS):  # It must outlast the others.
+                    self._status.console.print(Text(self._latest[database]))
                 self._status.update(Text("\n  ".join(self._latest.values())))
             else:
                 sys.stderr.write(github.defused(self._latest[database]) + "\n")

@@ -9,7 +9,8 @@ from lockprobe.model.script import Script
 
 
 def mentions(script: Script, pattern: re.Pattern[str]) -> bool:
-    return any(map(pattern.search, script.texts))
+    """A program may send anything."""
+    return bool(script.programs) or any(map(pattern.search, script.texts))
 
 
 def await_turn(try_for_a_second: Callable[[], bool], seconds: int, stop: Event, use: str) -> None:

@@ -93,6 +93,7 @@ class Matrix:
             if absent := not_applicable(handle, scenario, level, labels):
                 return absent
             script = script or prepare(scenario, handle.server.engine, level, labels)
+            handle.announce(script)
             endings = run_cell(
                 handle.engine(),
                 script,
@@ -103,7 +104,7 @@ class Matrix:
             )
         except LockprobeError as error:
             return failed(handle, level, labels, error)
-        ran = Cell(handle.server, level, labels, Status.RAN, sessions=script.sessions)
+        ran = Cell(handle.server, level, labels, Status.RAN)
         cells = [replace(ran, **vars(each)) for each in endings]
         exit_code = max(_exit_code(scenario, cell) for cell in cells)
         return replace(cells[0], variations=tuple(cells[1:]), exit_code=exit_code)
@@ -140,8 +141,9 @@ def _exit_code(scenario: Scenario, cell: Cell) -> ExitCode:
         return ExitCode.NO_ANSWER
     if any(query.error for query in cell.after):
         return ExitCode.BAD_INPUT
-    for step, result in zip(scenario.steps, cell.steps, strict=True):
-        if result.outcome is Outcome.ERROR:
+    # What a program does about an error is its own affair.
+    for step in (each for each in scenario.steps if each.session not in scenario.programs):
+        if cell.result(step.number).outcome is Outcome.ERROR:
             server = cell.server
             rule = choose(step.expect, server.engine, server.version, cell.isolation, cell.params)
             if not (rule and any(each.outcome is Outcome.ERROR for each in rule.value)):

@@ -11,8 +11,9 @@ from lockprobe.engines import open_engine
 from lockprobe.engines.protocol import AnyEngine
 from lockprobe.model.errors import ServerError
 from lockprobe.model.futures import await_done
+from lockprobe.model.programs import RUNS
 from lockprobe.model.results import Server
-from lockprobe.model.script import Guards
+from lockprobe.model.script import Guards, Program, Script
 from lockprobe.runner.trust import require_visible_waits
 from lockprobe.servers import SourceOptions, Target, provide
 
@@ -39,6 +40,7 @@ class ServerHandle:
         chosen = tuple(f"{name}={value}" for name, value in target.settings)
         self.server = Server(target.engine, target.version, str(target.url or ""), chosen=chosen)
         self._options = options
+        self._announced: set[Program] = set()
         self._stack = ExitStack()
         self._engine: AnyEngine | None = None
         self._failure: ServerError | None = None
@@ -68,6 +70,13 @@ class ServerHandle:
 
     def report(self, text: str) -> None:
         self._options.progress(str(self.target), text)
+
+    def announce(self, script: Script) -> None:
+        """A command is code, so each is shown once before it runs."""
+        for program in (*script.setup, *script.programs.values()):
+            if isinstance(program, Program) and program not in self._announced:
+                self._announced.add(program)
+                self.report(f"{RUNS}{program}")
 
     def close(self) -> str | None:
         """Says what was left behind, if anything was."""

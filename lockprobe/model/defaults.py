@@ -9,3 +9,7 @@ RACE_TIME = 1.0
 
 DEFAULT_ROWS = 100
 """How many rows `migration` generates for an empty table."""
+
+PROGRAM_STATEMENTS = 1000
+PROGRAM_TIME = 10.0
+"""What ends a program that does not exit. The second is the seconds between its statements."""

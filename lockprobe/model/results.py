@@ -7,6 +7,7 @@ from enum import StrEnum
 from lockprobe.model.errors import ExitCode
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import EngineName, Isolation, Outcome
+from lockprobe.model.programs import ProgramResult
 from lockprobe.model.scenario import Location, Scenario
 from lockprobe.model.script import SessionSettings
 from lockprobe.model.values import Row
@@ -182,6 +183,12 @@ class StepResult:
     """For a serialization failure: the reads behind it, if no write would change their results."""
     rows_left_out: int = 0
     """Those of a very large result that are counted, but not in `rows`."""
+    source: Location | None = None
+    """The line of a program that sent it, where that can be had."""
+    scenario_step: int | None = None
+    """Where there are programs: the step of the scenario during which it was sent."""
+    is_housekeeping: bool = False
+    """A program's driver sent it to set up or check its connection."""
 
     @property
     def row_count(self) -> int | None:
@@ -207,6 +214,7 @@ class Cell:
     reason: str | None = None
     """Why it did not run."""
     steps: tuple[StepResult, ...] = ()
+    """Where there are programs, these are the statements, numbered as they were sent."""
     sessions: Mapping[str, SessionSettings] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """Full sentences on what may bear on this result, such as a timeout that was rounded."""
@@ -220,6 +228,13 @@ class Cell:
     """The other ways in which repeated runs ended, each with its own count."""
     after: tuple[StepResult, ...] = ()
     """The queries of the invariants. They are `not_run` unless every session finished."""
+    programs: tuple[ProgramResult, ...] = ()
+    summaries: tuple[StepResult, ...] = ()
+    """Where there are programs: each scenario step's worst statement, with the waits of all."""
+
+    def result(self, number: int) -> StepResult:
+        """That of the scenario's step."""
+        return (self.summaries or self.steps)[number - 1]
 
     @property
     def endings(self) -> tuple["Cell", ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from lockprobe.model.names import EngineName, Isolation, LockKind, Outcome
+from lockprobe.model.programs import Function
 
 T = TypeVar("T")
 
@@ -84,6 +85,12 @@ class Step:
     save: str | None = None
     expect: tuple[Rule[tuple[Expectation, ...]], ...] = ()
     rows: tuple[Rule[ExpectedRows], ...] = ()
+    until: ByEngine | None = None
+    """A program's step has no SQL. It runs up to this text or, with none, to an exit or a wait."""
+    is_implied: bool = False
+    """It lets a program finish once the written steps have run out."""
+    source: Location | None = None
+    """For SQL that was taken from a program: the line that sent it."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +145,20 @@ class SetupFill:
 
 
 @dataclass(frozen=True)
+class Command:
+    """A program, as a session or in the setup."""
+
+    line: ByEngine
+    where: Location
+    env: Mapping[str, ByEngine] = field(default_factory=dict)
+    folder: Text | None = None
+    max_statements: Text | None = None
+    max_time: Text | None = None
+    function: Function | None = None
+    """It is called in place of the line, which is then only its name."""
+
+
+@dataclass(frozen=True)
 class SessionPins:
     isolation: Text | None = None
     lock_timeout: Text | None = None
@@ -154,8 +175,9 @@ class Scenario:
     engines: tuple[EngineName, ...] = tuple(EngineName)
     params: Mapping[str, Mapping[str, ByEngine]] = field(default_factory=dict)
     """Each param's values by label. A value with no label is its own."""
-    setup: tuple[SetupSql | SetupFile | SetupFill, ...] = ()
+    setup: tuple[SetupSql | SetupFile | SetupFill | Command, ...] = ()
     sessions: Mapping[str, SessionPins] = field(default_factory=dict)
+    programs: Mapping[str, Command] = field(default_factory=dict)
     together: tuple[Together, ...] = ()
     after: tuple[Invariant, ...] = ()
     accepted_mutations: tuple[Text, ...] = ()
@@ -166,3 +188,8 @@ class Scenario:
     @property
     def steps(self) -> tuple[Step, ...]:
         return tuple(item for item in self.script if isinstance(item, Step))
+
+    @property
+    def commands(self) -> tuple[Command, ...]:
+        of_setup = (each for each in self.setup if isinstance(each, Command))
+        return (*of_setup, *self.programs.values())

@@ -1,9 +1,12 @@
 """A scenario made ready for one cell: one engine's SQL, with one value for each param."""
 
+import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from lockprobe.model.names import Isolation
+from lockprobe.model.programs import Function
 from lockprobe.model.scenario import Location, Pause
 
 AFTER = "after"
@@ -44,9 +47,39 @@ class Fill:
 
 @dataclass(frozen=True)
 class Saved:
-    """The place in a step's SQL where an earlier step's result goes."""
+    """The place of a value that comes later: an earlier step's result, or a program's address."""
 
     name: str
+
+
+Parts = tuple[str | Saved, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    """One of the user's, ready to start but for the database's address."""
+
+    words: tuple[Parts, ...]
+    env: tuple[tuple[str, Parts], ...]
+    folder: Path
+    where: Location = field(compare=False)
+    function: Function | None = None
+    max_statements: int | None = None
+    max_time: float | None = None
+
+    def __str__(self) -> str:
+        words = map(_as_written, self.words)
+        return " ".join(words) if self.function else shlex.join(words)
+
+
+@dataclass(frozen=True)
+class ProgramStep:
+    session: str
+    number: int
+    where: Location
+    name: str | None = None
+    until: str | None = None
+    is_implied: bool = False
 
 
 StepId = tuple[str, int]
@@ -60,7 +93,7 @@ class BoundStep:
     session: str
     ordinal: int
     """Its place among its session's steps. Negative for one of lockprobe's own."""
-    parts: tuple[str | Saved, ...]
+    parts: Parts
     where: Location
     number: int = 0
     """What the scenario and the reports call it."""
@@ -68,6 +101,10 @@ class BoundStep:
     save: str | None = None
     rows_matter: bool = False
     """An expectation judges its rows, so repeated runs that differ in them end differently."""
+    source: Location | None = None
+    """The line of a program that sent it."""
+    is_housekeeping: bool = False
+    """A program's driver sent it to set up or check its connection."""
 
     @property
     def id(self) -> StepId:
@@ -79,9 +116,11 @@ class BoundStep:
 
     @property
     def text(self) -> str:
-        return "".join(
-            part if isinstance(part, str) else f"${{{part.name}}}" for part in self.parts
-        )
+        return _as_written(self.parts)
+
+
+def _as_written(parts: Parts) -> str:
+    return "".join(part if isinstance(part, str) else f"${{{part.name}}}" for part in parts)
 
 
 @dataclass(frozen=True)
@@ -100,14 +139,18 @@ class SessionSettings:
     statement_timeout: float | None = None
 
 
+SetupItem = SetupStatement | SqlFile | Fill | Program
+
+
 @dataclass(frozen=True)
 class Script:
-    setup: tuple[SetupStatement | SqlFile | Fill, ...]
+    setup: tuple[SetupItem, ...]
     sessions: Mapping[str, SessionSettings]
     """Every session that has a step, in order of appearance."""
-    order: tuple[BoundStep | Pause, ...]
+    order: tuple[BoundStep | ProgramStep | Pause, ...]
     after: tuple[BoundStep, ...] = ()
     """The queries of the invariants, in the session AFTER."""
+    programs: Mapping[str, Program] = field(default_factory=dict)
 
     @property
     def steps(self) -> tuple[BoundStep, ...]:
@@ -132,7 +175,7 @@ class Script:
         def changed(statement: SetupStatement) -> SetupStatement:
             return replace(statement, sql=change(statement.sql))
 
-        setup: list[SetupStatement | SqlFile | Fill] = []
+        setup: list[SetupItem] = []
         for item in self.setup:
             if isinstance(item, SqlFile):
                 setup.append(replace(item, statements=tuple(map(changed, item.statements))))

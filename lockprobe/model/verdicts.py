@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from lockprobe.model.errors import ExitCode
+from lockprobe.model.programs import ProgramResult
 from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult
 from lockprobe.model.scenario import Location
 
@@ -21,6 +22,8 @@ class Difference:
     """Where the two look alike: how they differ, and what to write. Full sentences."""
     query: StepResult | None = None
     """That of a broken invariant."""
+    program: ProgramResult | None = None
+    """One that did not exit with 0."""
 
 
 @dataclass(frozen=True)

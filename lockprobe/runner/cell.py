@@ -1,15 +1,16 @@
 """Runs one cell, as often as asked, and explains each distinct way in which it ended."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from threading import Event
 
 from lockprobe.diagnosis.lints import no_match_notes, stray_commit_notes
 from lockprobe.diagnosis.scans import full_scan_notes
 from lockprobe.engines.protocol import AnyEngine
+from lockprobe.model.programs import ProgramResult
 from lockprobe.model.results import Condition, StepResult
-from lockprobe.model.script import Script
+from lockprobe.model.script import Script, SessionSettings
 from lockprobe.runner.causes.blockers import name_blockers
 from lockprobe.runner.causes.locks import trace_locks
 from lockprobe.runner.causes.plans import find_plans
@@ -18,6 +19,7 @@ from lockprobe.runner.outcomes import after_results, step_results
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.runner.stepping.trace import Trace
+from lockprobe.runner.summaries import summarize
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Ending:
     unfit: dict[str, Condition]
     count: int
     after: tuple[StepResult, ...]
+    sessions: Mapping[str, SessionSettings]
+    programs: tuple[ProgramResult, ...]
+    summaries: tuple[StepResult, ...]
 
 
 def run_cell(
@@ -61,29 +66,34 @@ def _alike(traces: Iterable[tuple[Trace, int]]) -> list[tuple[Trace, int]]:
 
 def _fingerprint(trace: Trace) -> Hashable:
     """Rows may hold times or random ids, so only their number counts unless they are judged."""
-    return trace.after and _fingerprint(trace.after), *(
-        (
-            id,
-            reply
-            and (
-                reply.error and reply.error.kind,
-                reply.affected,
-                len(reply.rows or ()) + reply.rows_left_out,
-            ),
-            frozenset((each.blocker, each.lock.kind) for each in execution.waits),
-            bool(execution.unexplained),
-            reply and execution.step.rows_matter and reply.rows,
-        )
-        for id, execution in sorted(trace.executions.items())
-        for reply in [execution.reply]
+    exits = tuple((each.exit_code, each.limit) for each in trace.programs)
+    return (
+        exits,
+        trace.after and _fingerprint(trace.after),
+        *(
+            (
+                id,
+                reply
+                and (
+                    reply.error and reply.error.kind,
+                    reply.affected,
+                    len(reply.rows or ()) + reply.rows_left_out,
+                ),
+                frozenset((each.blocker, each.lock.kind) for each in execution.waits),
+                bool(execution.unexplained),
+                reply and execution.step.rows_matter and reply.rows,
+            )
+            for id, execution in sorted(trace.executions.items())
+            for reply in [execution.reply]
+        ),
     )
 
 
 def _explain(
     runner: ScriptRunner, trace: Trace, count: int, all_plans: bool, causes: bool
 ) -> Ending:
-    engine, script = runner.engine, runner.script
     replays = Replays(runner, trace)
+    engine, script = runner.engine, replays.script
     plans = {}
     if causes and replays.are_possible:
         trace_locks(replays)
@@ -96,8 +106,11 @@ def _explain(
         *trace.notes,
         *(note for name, pins in script.sessions.items() for note in engine.notes_on(name, pins)),
         *full_scan_notes(steps, engine.server.engine),
-        *stray_commit_notes(steps, engine.server.engine),
+        *stray_commit_notes(() if trace.programs else steps, engine.server.engine),
         *no_match_notes(steps, engine.server.engine),
     )
     unfit = {name: state for name, state in trace.conditions.items() if state != Condition()}
-    return Ending(steps, notes, unfit, count, after_results(script, trace, engine.guards))
+    after = after_results(script, trace, engine.guards)
+    sessions = {**runner.script.sessions, **script.sessions}
+    summaries = summarize(runner.script, steps, trace.programs) if trace.programs else ()
+    return Ending(steps, notes, unfit, count, after, sessions, trace.programs, summaries)

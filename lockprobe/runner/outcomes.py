@@ -56,6 +56,9 @@ def step_results(
                     WideRead(read.number, table) for read, table in execution.wide_reads
                 ),
                 rows_left_out=reply.rows_left_out,
+                source=step.source,
+                scenario_step=execution.scenario_step if trace.has_programs else None,
+                is_housekeeping=step.is_housekeeping,
             )
         )
     return tuple(results)

@@ -1,17 +1,19 @@
 """Plays a script, or any other order of its steps, each time on a freshly set-up database."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from threading import Event
 
 from lockprobe.engines.inspection import rows_of
 from lockprobe.engines.protocol import AnyEngine
-from lockprobe.model.script import BoundStep, Script, SessionSettings
+from lockprobe.model.programs import owner
+from lockprobe.model.script import BoundStep, Script
 from lockprobe.model.values import Row, Value
 from lockprobe.runner.setup import run_setup
-from lockprobe.runner.stepping.actor import SavedValues, SqlActor
+from lockprobe.runner.stepping.actor import Actor, SavedValues, SqlActor
 from lockprobe.runner.stepping.connections import Connections
+from lockprobe.runner.stepping.program_actor import ProgramActor
 from lockprobe.runner.stepping.recorder import Detail, Recorder
 from lockprobe.runner.stepping.scheduler import FixedOrder, Scheduler
 from lockprobe.runner.stepping.trace import Action, Trace
@@ -40,16 +42,28 @@ class ScriptRunner:
         steps = [action for action in order if isinstance(action, BoundStep)]
         values, seconds = SavedValues(steps, saved or {}), seconds or self.engine.guards.cell
         with self.fresh_database() as notes:
-            trace = Trace(saved=values.values, notes=notes)
-            with self._recorder(self.script.sessions, steps, values, trace, detail) as recorder:
-                recorder.run(scheduler(trace) if scheduler else FixedOrder(order), seconds)
+            trace = Trace(saved=values.values, notes=notes, has_programs=bool(self.script.programs))
+            with self._recorder(self.script, steps, values, trace, detail) as recorder:
+                recorder.run(scheduler(trace) if scheduler else FixedOrder(order, trace), seconds)
             # By now the sessions have gone, and with them whatever they had not committed.
             if with_after and self.script.after and trace.is_finished:
                 script, trace.after = self.script.afterwards, Trace()
                 values = SavedValues(script.steps, trace.saved)
-                with self._recorder(script.sessions, script.steps, values, trace.after) as recorder:
-                    recorder.run(FixedOrder(script.order), seconds)
+                with self._recorder(script, script.steps, values, trace.after) as recorder:
+                    recorder.run(FixedOrder(script.order, trace.after), seconds)
         return trace
+
+    def as_sent(self, trace: Trace) -> "ScriptRunner":
+        """With what its programs sent in this play as plain SQL, in place of them."""
+        if not self.script.programs:
+            return self
+        script = replace(
+            self.script,
+            sessions={name: self.script.sessions[owner(name)] for name in trace.latest},
+            order=tuple(replace(each.step, parts=(each.sql,)) for each in trace),
+            programs={},
+        )
+        return replace(self, script=script)
 
     def read_catalog(self, query: str) -> Sequence[Row]:
         """As the setup leaves it."""
@@ -65,16 +79,33 @@ class ScriptRunner:
     @contextmanager
     def _recorder(
         self,
-        sessions: Mapping[str, SessionSettings],
+        script: Script,
         steps: Sequence[BoundStep],
         values: SavedValues,
         trace: Trace,
         detail: Detail = Detail.NONE,
     ) -> Iterator[Recorder]:
-        with closing(Connections(self.engine, self.stop)) as connections:
-            actors = {}
-            for name, settings in sessions.items():
-                if own := [step for step in steps if step.session == name]:
+        with ExitStack() as stack:
+            connections = stack.enter_context(closing(Connections(self.engine, self.stop)))
+            actors: dict[str, Actor] = {}
+            programs: list[ProgramActor] = []
+            stack.callback(_end_programs, programs, connections)
+            for name, settings in script.sessions.items():
+                if name in script.programs:
+                    programs.append(
+                        ProgramActor(name, script.programs[name], settings, connections)
+                    )
+                    actors[name] = programs[-1]
+                elif own := [step for step in steps if step.session == name]:
                     session = connections.sessions[name] = self.engine.open_session(settings)
-                    actors[name] = SqlActor(own, values, session.literal)
+                    actors[name] = SqlActor(own, values, session)
             yield Recorder(connections, actors, trace, detail)
+
+
+def _end_programs(programs: Sequence[ProgramActor], connections: Connections) -> None:
+    """No program gets to answer a cancel, and no waiter to go on once a holder has left."""
+    with ExitStack() as stack:
+        for program in programs:
+            stack.callback(program.close)
+            program.stop()
+        connections.cancel_flights()

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from lockprobe.engines.protocol import AnyEngine, Refused, Reply, Session
 from lockprobe.model.errors import InputError
-from lockprobe.model.script import Fill, SetupStatement, SqlFile
+from lockprobe.model.script import Fill, SetupItem, SetupStatement, SqlFile
 from lockprobe.runner.stepping.connections import Connections
 from lockprobe.scenario.hints import mend_for
 
@@ -25,7 +25,7 @@ _READS_THE_CLOCK = re.compile(
 )
 _MOST_MISSES = 4
 
-Setup = Sequence[SetupStatement | SqlFile | Fill]
+Setup = Sequence[SetupItem]
 _latest: WeakKeyDictionary[AnyEngine, "_Loaded"] = WeakKeyDictionary()
 
 

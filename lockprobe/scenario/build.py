@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
@@ -9,9 +10,11 @@ from typing import TypeVar
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import (
     ByEngine,
+    Command,
     Expectation,
     ExpectedRows,
     Invariant,
+    Location,
     Pause,
     Rule,
     Scenario,
@@ -23,7 +26,7 @@ from lockprobe.model.scenario import (
     Step,
     Text,
 )
-from lockprobe.scenario import limits, misreads, selectors, shape, words
+from lockprobe.scenario import commands, limits, misreads, selectors, shape, words
 from lockprobe.scenario.mistakes import quote
 from lockprobe.scenario.nodes import Scalar
 from lockprobe.scenario.together import together
@@ -40,7 +43,8 @@ def build(file: shape.File, name: str, path: Path | None) -> Scenario:
     _check_count(list(file.params or {}), limits.PARAMS, "params")
     params = {_name(key, "param"): _param(key, given) for key, given in (file.params or {}).items()}
     sessions = _sessions(file)
-    script = _script(file, params, sessions)
+    programs = dict(_programs(file))
+    script = _script(file, params, sessions, programs)
     steps = [item for item in script if isinstance(item, Step)]
     return Scenario(
         name=name,
@@ -53,6 +57,7 @@ def build(file: shape.File, name: str, path: Path | None) -> Scenario:
         sessions={
             _session(key, sessions): _pins(pins) for key, pins in (file.sessions or {}).items()
         },
+        programs=programs,
         script=script,
         together=tuple(
             each for entry in file.together or [] for each in together(entry, steps, params)
@@ -72,15 +77,15 @@ def _engine_key(key: Scalar) -> str:
         return words.one_of(key, ENGINE_KEYS, "an engine")
 
 
-def _by_engine(sql: Sql) -> ByEngine:
+def _by_engine(sql: Sql, check: Callable[[Scalar], None] = misreads.check_sql) -> ByEngine:
     if isinstance(sql, Scalar):
-        misreads.check_sql(sql)
+        check(sql)
         return dict.fromkeys(EngineName, sql.text)
     given: dict[str, Text] = {}
     for key, value in sql.items():
         if (engine_key := _engine_key(key)) in given:
             raise key.mistake(f"{quote(engine_key)} is given twice.")
-        misreads.check_sql(value)
+        check(value)
         given[engine_key] = value.text
     spread = {
         engine: given[key]
@@ -121,8 +126,12 @@ def _as_one_value(given: dict[Scalar, Sql]) -> dict[Scalar, Scalar] | None:
 
 
 def _setup(
-    entry: Scalar | dict[Scalar, Scalar | shape.EngineFile] | shape.FileEntry | shape.FillEntry,
-) -> Iterator[SetupSql | SetupFile | SetupFill]:
+    entry: Scalar
+    | dict[Scalar, Scalar | shape.EngineFile]
+    | shape.FileEntry
+    | shape.FillEntry
+    | shape.CommandEntry,
+) -> Iterator[SetupSql | SetupFile | SetupFill | Command]:
     match entry:
         case Scalar():
             yield SetupSql(_by_engine(entry))
@@ -130,6 +139,8 @@ def _setup(
             yield SetupFile(_by_engine(entry.file))
         case shape.FillEntry():
             yield _fill(entry.fill)
+        case shape.CommandEntry():
+            yield _command(entry, entry.command)
         case _:
             yield from _sql_or_file(entry)
 
@@ -155,58 +166,96 @@ def _fill(fill: shape.FillRows) -> SetupFill:
     return SetupFill(fill.table.text, fill.rows.text, columns)
 
 
-def _pins(pins: shape.Pins) -> SessionPins:
-    settings = pins.isolation, pins.lock_timeout, pins.statement_timeout
-    return SessionPins(*(None if setting is None else setting.text for setting in settings))
+def _command(entry: shape.CommandEntry | shape.SessionEntry, line: Sql) -> Command:
+    env = {
+        commands.variable(name): _by_engine(value, misreads.check_prose)
+        for name, value in (entry.env or {}).items()
+    }
+    where = (line if isinstance(line, Scalar) else next(iter(line))).where
+    return Command(_by_engine(line, commands.check_line), where, env, _text(entry.folder))
+
+
+def _programs(file: shape.File) -> Iterator[tuple[str, Command]]:
+    for name, entry in (file.sessions or {}).items():
+        if entry.command is not None:
+            most, longest = _text(entry.max_statements), _text(entry.max_time)
+            command = _command(entry, entry.command)
+            yield str(name), replace(command, max_statements=most, max_time=longest)
+        elif stray := sorted(entry.model_fields_set - SessionPins.__annotations__.keys()):
+            raise name.mistake(
+                f"{quote(name)} has no 'command', so {quote(stray[0])} is of no use."
+            )
+
+
+def _text(given: Scalar | None) -> Text | None:
+    return None if given is None else given.text
+
+
+def _pins(pins: shape.SessionEntry) -> SessionPins:
+    return SessionPins(*map(_text, (pins.isolation, pins.lock_timeout, pins.statement_timeout)))
 
 
 def _sessions(file: shape.File) -> list[str]:
-    names = [entry.session for entry in file.steps if isinstance(entry, shape.StepEntry)]
+    names = [entry.session for entry in file.steps or [] if isinstance(entry, shape.StepEntry)]
     _check_count(names, limits.STEPS, "steps")
+    names += (name for name, entry in (file.sessions or {}).items() if entry.command is not None)
     distinct = list(dict.fromkeys(names))
     _check_count(distinct, limits.SESSIONS, "sessions")
     return [_name(name, "session") for name in distinct]
 
 
 def _script(
-    file: shape.File, params: Params, sessions: Collection[str]
+    file: shape.File, params: Params, sessions: Collection[str], programs: Mapping[str, Command]
 ) -> tuple[Step | Pause, ...]:
     script: list[Step | Pause] = []
     started: set[str] = set()
     number = 0
-    for entry in file.steps:
+    for entry in file.steps or []:
         if isinstance(entry, shape.StepEntry):
             number += 1
             started.add(entry.session)
-            script.append(_step(entry, number, params, sessions))
+            script.append(_step(entry, number, params, sessions, entry.session in programs))
         elif _session(entry.wait, sessions) in started:
             script.append(Pause(str(entry.wait)))
         else:
             raise entry.wait.mistake(f"{quote(entry.wait)} has no step above this to wait for.")
+    for place, (name, program) in enumerate(programs.items(), number + 1):
+        script.append(Step(place, name, _no_sql(program.where), program.where, is_implied=True))
     return tuple(script)
 
 
-def _step(step: shape.StepEntry, number: int, params: Params, sessions: Collection[str]) -> Step:
+def _step(
+    step: shape.StepEntry, number: int, params: Params, sessions: Collection[str], is_program: bool
+) -> Step:
     def expectation(text: Scalar) -> Expectation:
         misreads.check_expectation(text, sessions)
         with located(text.where, text.column):
-            return words.expectation(text, step.session, sessions)
+            # A program can wait for another of its own connections.
+            return words.expectation(text, "" if is_program else step.session, sessions)
 
     def expectations(given: Words) -> tuple[Expectation, ...]:
         return tuple(map(expectation, _listed(given)))
 
     if step.save is not None and step.save in params:
         raise step.save.mistake(f"{quote(step.save)} is a param. Save under another name.")
+    commands.check_step(step, is_program=is_program)
+    work = step.work
+    until = work.until if isinstance(work, shape.Stretch) else None
     return Step(
         number=number,
         session=str(step.session),
-        sql=_by_engine(step.sql),
+        sql=_no_sql(step.session.where) if isinstance(work, shape.Stretch) else _by_engine(work),
         where=step.session.where,
         name=_prose(step.name),
         save=None if step.save is None else _name(step.save, "saved value"),
         expect=_rules(expectations, step.expect, step.session, params),
         rows=_rules(_rows, step.rows, step.session, params),
+        until=None if until is None else _by_engine(until),
     )
+
+
+def _no_sql(where: Location) -> ByEngine:
+    return dict.fromkeys(EngineName, Text("", where))
 
 
 def _invariant(entry: shape.AfterEntry, params: Params) -> Invariant:

@@ -14,6 +14,7 @@ from lockprobe.model.scenario import Scenario
 from lockprobe.scenario import limits, shape
 from lockprobe.scenario.build import build
 from lockprobe.scenario.document import compose
+from lockprobe.scenario.functions import Functions
 from lockprobe.scenario.mistakes import MistakeError
 from lockprobe.scenario.verify import verify
 
@@ -45,17 +46,20 @@ def loads(text: str, name: str = "scenario") -> Scenario:
 
 def reload(scenario: Scenario, text: str) -> Scenario:
     """The scenario as it would be if its file held this text."""
-    return _read(text, scenario.name, scenario.steps[0].where.file, scenario.path)
+    changed = _read(text, scenario.name, scenario.steps[0].where.file, scenario.path)
+    return Functions(scenario.commands).put_back(changed)
 
 
 def from_data(data: Mapping[str, object], name: str = "scenario") -> Scenario:
     """Takes dicts and lists in the shape of a file. Line numbers are those of its JSON form."""
+    functions = Functions()
     try:
         # JSON is YAML with every string quoted, so no SQL can be misread.
-        text = json.dumps(data, indent=2, ensure_ascii=False, default=_as_json)
+        text = json.dumps(functions.take_out(data), indent=2, ensure_ascii=False, default=_as_json)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{name}: This data cannot be a scenario: {error}.") from None
-    return loads(_SPECIAL_TO_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text), name)
+    text = _SPECIAL_TO_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return functions.put_back(loads(text, name))
 
 
 def _as_json(value: object) -> object:

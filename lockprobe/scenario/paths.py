@@ -1,4 +1,4 @@
-"""Where the SQL files that a scenario names are."""
+"""Where the files and folders that a scenario names are."""
 
 from pathlib import Path
 
@@ -6,11 +6,22 @@ from lockprobe.model.errors import InputError
 from lockprobe.model.scenario import Scenario
 
 
+def home(scenario: Scenario) -> Path:
+    """What its paths are relative to."""
+    return scenario.path.parent if scenario.path else Path()
+
+
+def program_folder(scenario: Scenario, written: str) -> Path:
+    if not (path := home(scenario) / written).is_dir():
+        raise InputError(f"{path} is not a folder.")
+    return path
+
+
 def sql_path(scenario: Scenario, written: str) -> Path | None:
     """None for empty text, with which a param turns a file off."""
     if not written:
         return None
-    path = (scenario.path.parent if scenario.path else Path()) / written
+    path = home(scenario) / written
     try:
         with path.open("rb") as stream:
             is_empty = not stream.read(1)

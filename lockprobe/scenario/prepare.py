@@ -1,5 +1,6 @@
 """Makes a scenario ready for one cell."""
 
+import shlex
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -8,7 +9,9 @@ from typing import TypeVar
 
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.scenario import (
+    Command,
     Invariant,
+    Pause,
     Scenario,
     SessionPins,
     SetupFile,
@@ -21,15 +24,17 @@ from lockprobe.model.script import (
     AFTER,
     BoundStep,
     Fill,
+    Program,
+    ProgramStep,
     Script,
     SessionSettings,
+    SetupItem,
     SetupStatement,
-    SqlFile,
 )
 from lockprobe.scenario import words
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.nodes import locate
-from lockprobe.scenario.paths import sql_path
+from lockprobe.scenario.paths import program_folder, sql_path
 from lockprobe.scenario.template import Filler, for_engine
 from lockprobe.sql import statement as sql
 
@@ -41,7 +46,7 @@ def prepare(
 ) -> Script:
     """`labels` names one value of every param."""
     filler = Filler(scenario, engine, labels)
-    setup: list[SetupStatement | SqlFile | Fill] = []
+    setup: list[SetupItem] = []
     for entry in scenario.setup:
         match entry:
             case SetupSql() if engine in entry.sql:
@@ -51,19 +56,24 @@ def prepare(
                     setup.append(read_sql_file(path, engine))
             case SetupFill():
                 setup.append(_fill(entry, filler))
+            case Command() if engine in entry.line:
+                setup.append(_program(entry, filler))
     sessions = {
         name: _settings(scenario.sessions.get(name, SessionPins()), isolation, filler)
         for name in dict.fromkeys(step.session for step in scenario.steps)
     }
     ordinals = {name: count(1) for name in sessions}
-    order = (
-        _bound(item, next(ordinals[item.session]), scenario, filler)
-        if isinstance(item, Step)
-        else item
-        for item in scenario.script
-    )
+    order: list[BoundStep | ProgramStep | Pause] = []
+    for item in scenario.script:
+        if isinstance(item, Pause):
+            order.append(item)
+        elif item.session in scenario.programs:
+            order.append(_program_step(item, filler))
+        else:
+            order.append(_bound(item, next(ordinals[item.session]), scenario, filler))
+    programs = {name: _program(each, filler) for name, each in scenario.programs.items()}
     after = (_query(each, number, filler) for number, each in enumerate(scenario.after, 1))
-    return Script(tuple(setup), sessions, tuple(order), tuple(after))
+    return Script(tuple(setup), sessions, tuple(order), tuple(after), programs)
 
 
 def read(text: Text, parse: Callable[[str], T], filler: Filler) -> T:
@@ -84,7 +94,40 @@ def _bound(step: Step, ordinal: int, scenario: Scenario, filler: Filler) -> Boun
     rows_matter = bool(step.rows) or any(step.number in group.steps for group in scenario.together)
     parts = filler.parts(text)
     return BoundStep(
-        step.session, ordinal, parts, step.where, step.number, step.name, step.save, rows_matter
+        step.session,
+        ordinal,
+        parts,
+        step.where,
+        step.number,
+        step.name,
+        step.save,
+        rows_matter,
+        step.source,
+    )
+
+
+def _program_step(step: Step, filler: Filler) -> ProgramStep:
+    text = step.until and for_engine(step.until, filler.engine, f"Step {step.number}")
+    until = filler.fill(text) if text else None
+    return ProgramStep(step.session, step.number, step.where, step.name, until, step.is_implied)
+
+
+def _program(command: Command, filler: Filler) -> Program:
+    line = for_engine(command.line, filler.engine, "This command")
+    folder = command.folder or Text("", command.where)
+    return Program(
+        # Split first, so that a param stays one argument.
+        words=tuple(filler.parts(Text(word, line.where)) for word in shlex.split(line.value)),
+        env=tuple(
+            (name, filler.parts(texts[filler.engine]))
+            for name, texts in command.env.items()
+            if filler.engine in texts
+        ),
+        folder=read(folder, partial(program_folder, filler.scenario), filler).resolve(),
+        where=command.where,
+        function=command.function,
+        max_statements=read_pin(command.max_statements, words.statement_count, filler),
+        max_time=read_pin(command.max_time, words.duration, filler),
     )
 
 

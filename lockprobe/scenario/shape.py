@@ -55,6 +55,7 @@ ByEngine = Annotated[
     dict[Key, Value], Field(json_schema_extra={"propertyNames": {"enum": list(ENGINE_KEYS)}})
 ]
 Sql = Annotated[IfText[Value] | IfMapping[ByEngine], _either("SQL, or a mapping by engine")]
+Line = Annotated[IfText[Key] | IfMapping[ByEngine], _either("a command line")]
 Param = Annotated[IfText[Value] | IfList[Sql] | IfMapping[dict[Key, Sql]], _either("a value")]
 Outcomes = Annotated[IfText[Key] | IfList[Key], _either("an outcome, or a list of them")]
 Expect = Annotated[
@@ -104,6 +105,18 @@ class FileEntry(_Shape):
     """An SQL script or a plain-text dump, relative to this file."""
 
 
+class _Runnable(_Shape):
+    env: dict[Key, Sql] | None = None
+    """More variables for it. ${db.url}, host, port, user, password, name and engine can be used."""
+    folder: Key | None = None
+    """Where it runs, relative to this file. By default, this file's folder."""
+
+
+class CommandEntry(_Runnable):
+    command: Line
+    """A program that makes the schema or the data. It runs once for each server, with no shell."""
+
+
 class EngineFile(_Shape):
     file: Key
     """An SQL script or a plain-text dump, relative to this file."""
@@ -114,12 +127,14 @@ SqlOrFileByEngine = Annotated[
     Field(json_schema_extra={"propertyNames": {"enum": list(ENGINE_KEYS)}}),
 ]
 
-_SETUP_ENTRIES = ("file", "fill")
+_SETUP_ENTRIES = ("file", "fill", "command")
 
 
 def _setup_kind(node: object) -> str | None:
     if not isinstance(node, Pairs):
         return "sql" if isinstance(node, Scalar) else None
+    if "command" in node:
+        return "command"
     for key in node:
         if key not in _SETUP_ENTRIES and key.lower() not in ENGINE_KEYS:
             misreads.check_not_sql(key)
@@ -134,16 +149,25 @@ SetupEntry = Annotated[
     Annotated[Value, Tag("sql")]
     | Annotated[Some[SqlOrFileByEngine], Tag("by engine")]
     | Annotated[FileEntry, Tag("file")]
-    | Annotated[FillEntry, Tag("fill")],
+    | Annotated[FillEntry, Tag("fill")]
+    | Annotated[CommandEntry, Tag("command")],
     Discriminator(
-        _setup_kind, custom_error_type="either", custom_error_message="SQL, 'file' or 'fill'"
+        _setup_kind,
+        custom_error_type="either",
+        custom_error_message="SQL, 'file', 'fill' or 'command'",
     ),
 ]
 
 
-class Pins(_Shape):
+class SessionEntry(_Runnable):
     """Settings for one session. The value `default` leaves a setting unpinned."""
 
+    command: Line | None = None
+    """Makes the session a program, whose statements lockprobe holds until their turn."""
+    max_statements: Word | None = None
+    """Ends a program that loops, once it has sent this many."""
+    max_time: Word | None = None
+    """Ends a program that has spent this long between its statements, in all."""
     isolation: Word | None = None
     """read-uncommitted, read-committed, repeatable-read or serializable."""
     lock_timeout: Word | None = None
@@ -152,11 +176,30 @@ class Pins(_Shape):
     """A duration: 500ms, 2s, 1min."""
 
 
+class Stretch(_Shape):
+    """How far a program runs."""
+
+    until: Sql | None = None
+    """Up to and including its next statement that has this text."""
+    finish: Word | None = None
+    """`true`: until it exits, or waits."""
+
+
+def _work_kind(node: object) -> str:
+    is_stretch = isinstance(node, Pairs) and not Stretch.model_fields.keys().isdisjoint(node)
+    return "stretch" if is_stretch else "sql"
+
+
+Work = Annotated[
+    Annotated[Sql, Tag("sql")] | Annotated[Stretch, Tag("stretch")], Discriminator(_work_kind)
+]
+
+
 class StepEntry(_Shape):
-    """`SESSION: SQL`."""
+    """`SESSION: SQL`, or for a program `SESSION: {until: TEXT}` or `SESSION: {finish: true}`."""
 
     model_config = ConfigDict(extra="allow", json_schema_extra={"not": {"required": ["wait"]}})
-    __pydantic_extra__: dict[Key, Sql] = Field(init=False)  # type: ignore[assignment]
+    __pydantic_extra__: dict[Key, Work] = Field(init=False)  # type: ignore[assignment]
 
     name: Word | None = None
     """What reports call this step."""
@@ -176,7 +219,7 @@ class StepEntry(_Shape):
         return next(iter(self.__pydantic_extra__))
 
     @property
-    def sql(self) -> Scalar | dict[Scalar, Scalar]:
+    def work(self) -> Scalar | dict[Scalar, Scalar] | Stretch:
         return self.__pydantic_extra__[self.session]
 
     @classmethod
@@ -198,6 +241,8 @@ def _refuse_second_session(sessions: list[Scalar], fields: Collection[str]) -> N
     first, second = sessions[:2]
     if {first.lower(), second.lower()} == {"session", "sql"}:
         raise first.mistake("A step is 'SESSION: SQL' on one line, as in '- alice: SELECT 1'.")
+    if second in Stretch.model_fields:
+        raise second.mistake(f"{quote(second)} belongs under {quote(first)}. Indent it further.")
     if second.lower() in ENGINE_KEYS:
         raise second.mistake(f"SQL by engine belongs under {quote(first)}. Indent it further.")
     raise second.mistake(
@@ -269,10 +314,10 @@ class File(_Shape):
     params: dict[Key, Param] | None = None
     """Text for ${name}. A list is swept; a mapping gives each value a label."""
     setup: list[SetupEntry] | None = None
-    """SQL, files and fills that run before the steps."""
-    sessions: dict[Key, Pins] | None = None
-    """Isolation levels and timeouts, by session."""
-    steps: Some[list[ScriptEntry]]
+    """SQL, files, fills and commands that run before the steps."""
+    sessions: dict[Key, SessionEntry] | None = None
+    """Programs, isolation levels and timeouts, by session."""
+    steps: Some[list[ScriptEntry]] | None = None
     """The statements, in the order in which they are sent."""
     together: list[TogetherEntry] | None = None
     """Expectations about several steps at once."""
@@ -288,6 +333,10 @@ class File(_Shape):
         for key, node in list(pairs.items()):
             if key != "steps" and isinstance(node, Scalar) and node.is_null:
                 del pairs[key]
+        sessions = next((node for key, node in pairs.items() if key == "sessions"), None)
+        entries = sessions.values() if isinstance(sessions, Pairs) else ()
+        if "steps" not in pairs and not any("command" in each for each in entries):
+            raise pairs.mistake("'steps' is missing here.")
 
 
 def validate(root: Node) -> File:

@@ -11,7 +11,7 @@ from lockprobe.scenario.mistakes import MistakeError
 from lockprobe.scenario.nodes import locate
 from lockprobe.scenario.words import NAME
 
-_MARK = re.compile(rf"(?P<escaped>\\\$\{{)|\$\{{(?:(?P<name>{NAME})\}})?")
+_MARK = re.compile(rf"(?P<escaped>\\\$\{{)|\$\{{(?:(?P<name>db\.\w+|{NAME})\}})?")
 
 
 @dataclass(frozen=True)

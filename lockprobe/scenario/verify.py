@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName, Isolation
+from lockprobe.model.programs import DB_NAMES
 from lockprobe.model.scenario import (
     ByEngine,
     Location,
@@ -22,7 +23,7 @@ from lockprobe.scenario import fragments, limits, misreads, selectors, words
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.mistakes import MistakeError
 from lockprobe.scenario.nodes import Passage
-from lockprobe.scenario.paths import sql_path
+from lockprobe.scenario.paths import program_folder, sql_path
 from lockprobe.scenario.prepare import read, read_pin
 from lockprobe.scenario.template import Filler, Reference, references
 
@@ -44,6 +45,10 @@ def verify(scenario: Scenario) -> None:
     for engine in scenario.engines:
         if not engine.traits.syntax.hash_comments:
             _check_remarks(scenario, engine, files[engine])
+    for command in scenario.commands:
+        names.try_every_value(command.folder, read, partial(program_folder, scenario))
+        names.try_every_value(command.max_statements, read_pin, words.statement_count)
+        names.try_every_value(command.max_time, read_pin, words.duration)
     for pins in scenario.sessions.values():
         names.try_every_value(pins.isolation, read_pin, Isolation.parse)
         names.try_every_value(pins.lock_timeout, read_pin, words.duration)
@@ -106,6 +111,7 @@ class _Needs:
     size: int = 0
     params: set[str] = field(default_factory=set)
     saved: dict[str, Reference] = field(default_factory=dict)
+    address: Reference | None = None
 
 
 class _Names:
@@ -121,9 +127,12 @@ class _Names:
             self.params[name] = self._needs(texts)
 
     def check(self) -> None:
-        for texts in _texts_before_steps(self.scenario):
-            for reference in self._use(texts).saved.values():
-                raise reference.mistake("is saved by a step, so only later steps can use it.")
+        early = [self._use(texts) for texts in _texts_before_steps(self.scenario)]
+        for command in self.scenario.commands:
+            for texts in (command.line, *command.env.values()):
+                early.append(self._use(texts.values(), is_command=True))
+        for reference in (each for needs in early for each in needs.saved.values()):
+            raise reference.mistake("is saved by a step, so only later steps can use it.")
         for step in self.scenario.steps:
             for name, reference in self._use(step.sql.values()).saved.items():
                 if (saver := self.savers[name]).number >= step.number:
@@ -156,8 +165,10 @@ class _Names:
             if all(engine in params[name][label] for name, label in chosen.items()):
                 yield Filler(self.scenario, engine, chosen)
 
-    def _use(self, texts: Collection[Text]) -> _Needs:
+    def _use(self, texts: Collection[Text], *, is_command: bool = False) -> _Needs:
         needs = self._needs(texts)
+        if needs.address and not is_command:
+            raise needs.address.mistake("can stand only in a 'command' or its 'env'.")
         self.size += needs.size
         _check_size(self.size, next(iter(texts)).where)
         return needs
@@ -171,6 +182,9 @@ class _Names:
                     size += param.size
                     needs.params |= {reference.name, *param.params}
                     needs.saved |= param.saved
+                    needs.address = needs.address or param.address
+                elif reference.name in DB_NAMES:
+                    needs.address = reference
                 elif reference.name in self.savers:
                     needs.saved.setdefault(reference.name, reference)
                 else:
@@ -182,7 +196,7 @@ class _Names:
     def _undefined(self, reference: Reference) -> MistakeError:
         if reference.name in self.scenario.params:
             return reference.mistake("must be declared above the param that uses it.")
-        names = [*self.params, *self.savers]
+        names = DB_NAMES if "." in reference.name else (*self.params, *self.savers)
         hint = words.nearest(reference.name, names) if names else "Declare it under 'params'."
         return reference.mistake(
             f"is not a param or a saved name. {hint} To keep '${{' as it is, write '\\${{'."
@@ -203,6 +217,11 @@ def _texts_before_steps(scenario: Scenario) -> Iterator[Collection[Text]]:
     for pins in scenario.sessions.values():
         settings = pins.isolation, pins.lock_timeout, pins.statement_timeout
         yield from ([text] for text in settings if text)
+    for command in scenario.commands:
+        yield from (
+            [text] for text in (command.folder, command.max_statements, command.max_time) if text
+        )
+    yield from (step.until.values() for step in scenario.steps if step.until)
 
 
 def _check_size(size: int, where: Location) -> None:

@@ -92,6 +92,12 @@ def row_count(text: str) -> int:
     return int(digits)
 
 
+def statement_count(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9]\d{0,3}", text.strip()) or int(text) > limits.STEPS:
+        raise WordError(text, f"is not a number of statements from 1 to {limits.STEPS:,}.")
+    return int(text)
+
+
 def expectation(text: str, own_session: str, sessions: Collection[str]) -> Expectation:
     """`OUTCOME [forever] [by SESSION and ...] [on KIND and ...]`."""
     first, *rest = re.findall(r",|[^\s,]+", text) or [""]

@@ -9,9 +9,11 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
+from lockprobe.model.errors import InputError
 from lockprobe.model.names import GROUPS, EngineName
 from lockprobe.model.scenario import (
     ByEngine,
+    Command,
     Invariant,
     Pause,
     Scenario,
@@ -21,6 +23,7 @@ from lockprobe.model.scenario import (
     SetupSql,
     Step,
 )
+from lockprobe.scenario.paths import home
 from lockprobe.scenario.selectors import canonical
 
 _PLAIN = re.compile(r"(?!(?i:true|false|null)\Z)[A-Za-z][^#\n\t]*(?<![: ])")
@@ -28,10 +31,12 @@ _PLAIN = re.compile(r"(?!(?i:true|false|null)\Z)[A-Za-z][^#\n\t]*(?<![: ])")
 
 def to_yaml(scenario: Scenario, folder: Path) -> str:
     """For a file in `folder`. It leaves out `about`, and what the steps expect."""
-    home = scenario.path.parent if scenario.path else Path()
+    if any(command.function for command in scenario.commands):
+        raise InputError(f"{scenario.name} calls a Python function, which a file cannot hold.")
+    way_home = os.path.relpath(home(scenario).resolve(), folder.resolve())
 
     def moved(path: str) -> str:
-        return path and os.path.join(os.path.relpath(home.resolve(), folder.resolve()), path)  # noqa: PTH118
+        return path and os.path.join(way_home, path)  # noqa: PTH118
 
     sections = {
         "title": scenario.title,
@@ -42,10 +47,15 @@ def to_yaml(scenario: Scenario, folder: Path) -> str:
         },
         "setup": [_setup(entry, moved) for entry in scenario.setup],
         "sessions": {
-            name: {setting: text.value for setting, text in vars(pins).items() if text}
+            name: (_command(scenario.programs[name], moved) if name in scenario.programs else {})
+            | {setting: text.value for setting, text in vars(pins).items() if text}
             for name, pins in scenario.sessions.items()
         },
-        "steps": list(map(_step, scenario.script)),
+        "steps": [
+            _step(each, each.session in scenario.programs)
+            for each in scenario.script
+            if isinstance(each, Pause) or not each.is_implied
+        ],
         "after": list(map(_invariant, scenario.after)),
     }
     yaml, stream = YAML(), io.StringIO()
@@ -55,12 +65,16 @@ def to_yaml(scenario: Scenario, folder: Path) -> str:
     return stream.getvalue()
 
 
-def _setup(entry: SetupSql | SetupFile | SetupFill, moved: Callable[[str], str]) -> object:
+def _setup(
+    entry: SetupSql | SetupFile | SetupFill | Command, moved: Callable[[str], str]
+) -> object:
     match entry:
         case SetupSql():
             return _by_engine(entry.sql)
         case SetupFile():
             return {"file": _by_engine(entry.path, moved)}
+        case Command():
+            return _command(entry, moved)
         case SetupFill():
             columns = {name: _by_engine(texts) for name, texts in entry.columns.items()}
             return {
@@ -68,12 +82,25 @@ def _setup(entry: SetupSql | SetupFile | SetupFill, moved: Callable[[str], str])
             }
 
 
-def _step(step: Step | Pause) -> object:
+def _command(command: Command, moved: Callable[[str], str]) -> dict[str, object]:
+    folder = os.path.normpath(moved(command.folder.value if command.folder else "."))
+    keys = {
+        "command": _by_engine(command.line),
+        "env": {name: _by_engine(value) for name, value in command.env.items()},
+        "folder": folder != "." and folder,
+        "max_statements": command.max_statements and command.max_statements.value,
+        "max_time": command.max_time and command.max_time.value,
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _step(step: Step | Pause, is_program: bool) -> object:
     if isinstance(step, Pause):
         return {"wait": step.session}
-    extras = {"name": step.name, "save": step.save}
+    extras = {"name": step.name or (step.source and str(step.source)), "save": step.save}
+    stretch = {"until": _by_engine(step.until)} if step.until else {"finish": True}
     return {
-        step.session: _by_engine(step.sql),
+        step.session: stretch if is_program else _by_engine(step.sql),
         **{key: value for key, value in extras.items() if value},
     }
 
@@ -107,8 +134,8 @@ def _styled(node: object) -> object:
         return {_styled(key): _styled(value) for key, value in node.items()}
     if isinstance(node, list):
         return list(map(_styled, node))
-    if node is None:
-        return None
+    if node is None or node is True:
+        return node
     text = str(node)
     if "\n" in text.strip() and text == text.strip():
         return LiteralScalarString(text)

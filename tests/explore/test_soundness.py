@@ -101,7 +101,7 @@ class EveryOrder:
     def __init__(self, start, starts):
         self.start, self.starts, self.sent = start, starts, []
 
-    def choose(self, ready, waiting):
+    def choose(self, ready, waiting, busy):
         if len(self.sent) < len(self.start):
             choices = [name for name in ready if name == self.start[len(self.sent)]]
         else:

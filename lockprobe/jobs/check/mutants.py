@@ -7,7 +7,14 @@ from functools import partial
 from lockprobe.diagnosis.wording import step_list
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.scenario import Location, Scenario
-from lockprobe.model.script import BoundStep, Fill, Saved, Script, SetupStatement, SqlFile
+from lockprobe.model.script import (
+    BoundStep,
+    Saved,
+    Script,
+    SetupItem,
+    SetupStatement,
+    SqlFile,
+)
 from lockprobe.scenario.indexes import Index, indexes
 from lockprobe.scenario.splices import SAVED_VALUE, spliced
 from lockprobe.sql.locking import table_nowait
@@ -125,7 +132,7 @@ def _without_an_index(script: Script, engine: EngineName) -> Iterator[Mutant]:
                 )
 
 
-def _statements_of(item: SetupStatement | SqlFile | Fill) -> Sequence[SetupStatement]:
+def _statements_of(item: SetupItem) -> Sequence[SetupStatement]:
     if isinstance(item, SqlFile):
         return item.statements
     return [item] if isinstance(item, SetupStatement) else []
@@ -135,7 +142,7 @@ def _cut_from_setup(script: Script, statement: SetupStatement, index: Index) -> 
     rest = (
         [replace(statement, sql=spliced(statement.sql, [index.removal]))] if index.removal else []
     )
-    setup: list[SetupStatement | SqlFile | Fill] = []
+    setup: list[SetupItem] = []
     for item in script.setup:
         if isinstance(item, SqlFile):
             kept = (new for old in item.statements for new in (rest if old is statement else [old]))

@@ -8,6 +8,7 @@ from functools import reduce
 
 from lockprobe.model.names import EngineName
 from lockprobe.model.values import Row
+from lockprobe.sql.drivers import is_housekeeping
 from lockprobe.sql.lexer import VERSIONED
 from lockprobe.sql.statement import Statement, split
 
@@ -75,9 +76,15 @@ class Schema:
         named = frozenset(self._parents.keys() & statement.names)
         if statement.prefix or not statement.is_readable:
             return ALTERING
-        if statement.controls_transaction or statement.verb in ("SET", "SHOW"):
+        if (
+            is_housekeeping(statement)
+            and statement.verb in ("SELECT", "SHOW")
+            and not statement.has("SET_CONFIG")
+        ):
+            return Footprint()
+        if statement.controls_transaction or statement.verb == "SET":
             is_own = named.isdisjoint(self._opaque) and not statement.has(_BEYOND_THE_SESSION)
-            return Footprint(controls=True) if is_own and statement.verb != "SHOW" else ALTERING
+            return Footprint(controls=True) if is_own else ALTERING
         if not statement.is_dml or (
             statement.has("INTO") and not statement.has("INSERT|MERGE|REPLACE")
         ):

@@ -1,12 +1,13 @@
 """Plays orders on the real server, until every session has taken its turn from every state."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from lockprobe.jobs.explore.states import Progress, States
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.script_runner import ScriptRunner
+from lockprobe.runner.stepping.scheduler import Await, Choice
 from lockprobe.runner.stepping.trace import Trace
 
 # Where the server decides a race, an order may take several tries to fall the same way again.
@@ -65,9 +66,16 @@ class _Walk:
         self._nodes = nodes
         self._progress = progress
         self._latest = ""
+        self._sent: BoundStep | None = None
         self._route = _route(root)
 
-    def choose(self, ready: Mapping[str, BoundStep], waiting: Collection[str]) -> str | None:
+    def choose(
+        self, ready: Mapping[str, BoundStep], waiting: Collection[str], busy: Sequence[str]
+    ) -> Choice:
+        if busy:
+            return Await(busy[0])
+        if routine := next((name for name, step in ready.items() if step.is_housekeeping), None):
+            return routine
         self._arrive(ready)
         # Most faults need only a switch or two, so the same session goes on while that is new.
         if untried := [name for name in (self._latest, *ready) if name in self._node.untried]:
@@ -78,11 +86,12 @@ class _Walk:
             self._latest, self._route = route[0][0], route
         else:
             return None
+        self._sent = ready[self._latest]
         return self._latest
 
     def _arrive(self, ready: Mapping[str, BoundStep]) -> None:
         before, session = self._node, self._latest
-        state = (session and self._progress.advance(session), *ready)
+        state = (self._sent and self._progress.advance(self._sent), *sorted(ready))
         if state not in self._nodes:
             unseen = [name for name, step in ready.items() if self._progress.is_unseen(step)]
             self._nodes[state] = _Node(set(unseen[:1] or ready))

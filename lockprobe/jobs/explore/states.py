@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from lockprobe.jobs.explore.confirmation import Footprints
 from lockprobe.jobs.explore.footprints import OPAQUE, Footprint
 from lockprobe.model.names import EngineName, Isolation
+from lockprobe.model.programs import owner
 from lockprobe.model.results import WaitEnd
 from lockprobe.model.script import BoundStep, Saved
 from lockprobe.runner.stepping.trace import Execution, Trace
@@ -82,9 +83,9 @@ class Progress:
             for each in statements
         )
 
-    def advance(self, session: str) -> int:
-        """The state, once that session's next step has been sent and all has come to rest."""
-        sent, earlier = self._trace.latest[session], self._running
+    def advance(self, step: BoundStep) -> int:
+        """The state, once that step has been sent and all has come to rest."""
+        session, sent, earlier = step.session, self._trace[step], self._running
         if self.is_unseen(sent.step):
             own = self._sessions[session]
             own.history = self._states.number(own.history, sent.error_kind)
@@ -122,6 +123,8 @@ class Progress:
         own, has_ended = self._sessions[name], execution.reply is not None
         blockers = frozenset(each.blocker for each in execution.waits if each.end is WaitEnd.NEVER)
         heard = self._hear(name, _heard_by(execution.step, footprint))
+        # The connections of one program share its memory.
+        kin = self._hear(name, [("program", owner(name))])
         has_moved = has_ended or blockers != running.blockers
         if not has_moved and heard == running.heard:
             return
@@ -133,14 +136,14 @@ class Progress:
         snapshot = self._may_take_snapshot(running) and self._hear(name, [_ANY_COMMIT])
         outcome = (has_ended, execution.error_kind, bool(execution.waits), blockers)
         own.history = self._states.number(
-            own.history, shape, heard, snapshot, outcome, has_moved and waker
+            own.history, shape, heard, kin, snapshot, outcome, has_moved and waker
         )
         if has_moved:
             self._tell(running)
 
     def _may_take_snapshot(self, running: _Running) -> bool:
         own = self._sessions[running.execution.step.session]
-        lasts = own.in_transaction or running.footprint.controls
+        lasts = running.execution.in_transaction or running.footprint.controls
         is_repeatable = running.execution.isolation is Isolation.REPEATABLE_READ
         return is_repeatable and lasts and (running.footprint.controls or not own.has_snapshot)
 
@@ -187,6 +190,7 @@ def _heard_by(step: BoundStep, footprint: Footprint) -> list[Topic]:
 def _told_at_once(step: BoundStep, footprint: Footprint) -> list[Topic]:
     return [
         _ANY_STEP,
+        ("program", owner(step.session)),
         *([_UNKNOWN] if footprint.is_opaque else []),
         *(("locks", table) for table in footprint.reads if footprint.locks),
         *(("ids", name) for name in footprint.draws_on),

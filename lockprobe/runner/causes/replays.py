@@ -12,7 +12,7 @@ from lockprobe.model.script import BoundStep, Cancel, StepId
 from lockprobe.model.values import Row
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.recorder import Detail
-from lockprobe.runner.stepping.trace import Execution, ObservedWait, Order, Trace
+from lockprobe.runner.stepping.trace import Action, Execution, ObservedWait, Order, Trace
 from lockprobe.sql.lexer import scan
 
 _ORDINALS = count(-1, -1)
@@ -20,11 +20,15 @@ _ORDINALS = count(-1, -1)
 
 class Replays:
     def __init__(self, runner: ScriptRunner, trace: Trace) -> None:
+        runner = runner.as_sent(trace)
         self.engine = runner.engine
         self.script = runner.script
         self.trace = trace
         script = runner.script.with_setup_sql(self.engine.dialect.obeying_guards)
         self._runner = replace(runner, script=script)
+        # A program's step may have been sent before its values were known.
+        sent = zip((each.step for each in trace), script.steps, strict=True)
+        self._as_sent: dict[Action, Action] = dict(sent) if trace.has_programs else {}
         # What takes much longer than the run itself is stuck, and only a guard would end it.
         self._seconds = self.engine.guards.lock / 2 + 3 * trace.seconds
 
@@ -38,6 +42,7 @@ class Replays:
         )
 
     def play(self, order: Order, detail: Detail = Detail.NONE) -> Trace:
+        order = [self._as_sent.get(each, each) for each in order]
         return self._runner.play(order, detail, saved=self.trace.saved, seconds=self._seconds)
 
     def read_catalog(self, query: str) -> Sequence[Row]:

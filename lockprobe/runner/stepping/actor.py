@@ -3,9 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
-from lockprobe.engines.protocol import Reply
+from lockprobe.engines.protocol import Reply, Session
+from lockprobe.engines.relay import Relay
 from lockprobe.model.errors import InputError
 from lockprobe.model.script import BoundStep, Saved
 from lockprobe.model.values import Value
@@ -16,16 +18,19 @@ class Pending:
     step: BoundStep
     sql: str
     """With every value in place."""
+    send: Callable[[], Reply]
+    relay: Relay | None = None
+    """A program's, which may learn the statement's values only while it is being sent."""
 
 
 class Actor(Protocol):
     """Its next statement may depend on its last reply, so none is known in advance."""
 
-    def next(self) -> Pending | None:
-        """None at its end, or while it needs something that another session has yet to do."""
+    def pending(self) -> Sequence[Pending]:
+        """What it would send next, on each of its connections that is free."""
 
-    def receive(self, reply: Reply) -> None:
-        """The statement that it had pending has been sent, and has ended."""
+    def receive(self, session: str, reply: Reply) -> None:
+        """The statement that it had pending there has been sent, and has ended."""
 
 
 class SavedValues:
@@ -60,18 +65,20 @@ class SavedValues:
 class SqlActor:
     """A session that is a list of SQL steps."""
 
-    def __init__(
-        self, steps: Sequence[BoundStep], saved: SavedValues, literal: Callable[[Value], str]
-    ) -> None:
+    def __init__(self, steps: Sequence[BoundStep], saved: SavedValues, session: Session) -> None:
         self._steps = deque(steps)
         self._saved = saved
-        self._literal = literal
+        self._session = session
 
-    def next(self) -> Pending | None:
-        sql = self._saved.bind(self._steps[0], self._literal) if self._steps else None
-        return None if sql is None else Pending(self._steps[0], sql)
+    def pending(self) -> list[Pending]:
+        """Nothing at its end, or while it needs a value that another session has yet to save."""
+        sql = self._saved.bind(self._steps[0], self._session.literal) if self._steps else None
+        if sql is None:
+            return []
+        send = partial(self._session.execute, sql) if sql.strip() else Reply
+        return [Pending(self._steps[0], sql, send)]
 
-    def receive(self, reply: Reply) -> None:
+    def receive(self, session: str, reply: Reply) -> None:
         step, kept = self._steps.popleft(), len(reply.rows or ())
         if reply.rows_left_out and (step.save or step.rows_matter):
             raise InputError(

@@ -8,6 +8,7 @@ from threading import Event, Thread
 from time import monotonic
 
 from lockprobe.engines.protocol import AnyEngine, Backend, Reply, Session
+from lockprobe.engines.relay import Relay
 from lockprobe.model.errors import ServerError, Stopped
 from lockprobe.model.results import Condition, TransactionState
 
@@ -37,14 +38,19 @@ class Connections:
     def __init__(self, engine: AnyEngine, stop: Event) -> None:
         self.engine = engine
         self.sessions: dict[str, Session] = {}
+        self.relays: dict[str, Relay] = {}
+        """The connections of programs, which close them."""
         self.flights: dict[str, InFlight] = {}
         self.stop = stop
         # On CPython 3.11, a SimpleQueue's `get` can miss its timeout and block for good.
         self._landed: Queue[InFlight] = Queue()
 
+    def __getitem__(self, name: str) -> Session | Relay:
+        return self.sessions.get(name) or self.relays[name]
+
     @property
     def backends(self) -> list[Backend]:
-        return [session.backend for session in self.sessions.values()]
+        return [self[name].backend for name in (*self.sessions, *self.relays)]
 
     def send(self, name: str, work: Callable[[], Reply]) -> None:
         try:
@@ -69,8 +75,8 @@ class Connections:
 
     def conditions(self) -> dict[str, Condition]:
         """The state that each session is left in. This ends the waits, so it must come last."""
-        waiting = set(self.flights)
-        self._cancel_flights()
+        waiting = self.flights.keys() & self.sessions
+        self.cancel_flights()
         found = {name: session.condition() for name, session in self.sessions.items()}
         return found | {
             name: replace(found[name], transaction=TransactionState.WAITING) for name in waiting
@@ -79,14 +85,14 @@ class Connections:
     def close(self) -> None:
         """Cancels the waiters before it frees the holders, or they would go on and commit."""
         try:
-            self._cancel_flights()
+            self.cancel_flights()
         finally:
             for name, session in self.sessions.items():
                 if name not in self.flights:
                     self.engine.release(session)
             self.sessions.clear()
 
-    def _cancel_flights(self) -> None:
+    def cancel_flights(self) -> None:
         started = monotonic()
         # Again and again: a cancel that comes between two statements does nothing.
         while self.flights:
@@ -94,7 +100,7 @@ class Connections:
             if waited > _GIVE_UP_AFTER:
                 raise ServerError("the server did not end a cancelled statement")
             for name in self.flights:
-                self.engine.cancel(self.sessions[name], force=waited > _FORCE_CANCEL_AFTER)
+                self.engine.cancel(self[name], force=waited > _FORCE_CANCEL_AFTER)
             while self.flights and self._take(_CANCEL_EVERY):
                 pass
 

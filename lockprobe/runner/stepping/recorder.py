@@ -5,20 +5,24 @@ from dataclasses import replace
 from enum import Enum, auto
 from time import monotonic
 
-from lockprobe.engines.protocol import OUTSIDER, Reply, WaitEdge
+from lockprobe.engines.protocol import OUTSIDER, Backend, Reply, WaitEdge
+from lockprobe.engines.relay import Relay
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import Outcome
+from lockprobe.model.programs import owner
 from lockprobe.model.results import Rollback
 from lockprobe.model.scenario import Pause
 from lockprobe.model.script import Cancel
 from lockprobe.runner.stepping.actor import Actor, Pending
 from lockprobe.runner.stepping.connections import Connections, InFlight
-from lockprobe.runner.stepping.scheduler import Scheduler
+from lockprobe.runner.stepping.program_actor import ProgramActor
+from lockprobe.runner.stepping.scheduler import Await, Scheduler
 from lockprobe.runner.stepping.stepper import OutOfTimeError, Stepper
 from lockprobe.runner.stepping.trace import Action, Execution, Trace
 from lockprobe.runner.stepping.wait_tracker import WaitTracker
 
 _TIMEOUTS = (Outcome.LOCK_TIMEOUT, Outcome.STATEMENT_TIMEOUT)
+_LOOK_UP_EVERY = 0.05
 
 
 class Detail(Enum):
@@ -39,37 +43,51 @@ class Recorder:
         self._trace = trace
         self._detail = detail
         self._observer = connections.engine.observer
-        self._sessions = connections.sessions
-        self._backends = connections.backends
-        self._stepper = Stepper(connections, self._record_end)
-        names = {
-            backend.id: name for name, backend in zip(self._sessions, self._backends, strict=True)
+        self._programs = {
+            name: each for name, each in actors.items() if isinstance(each, ProgramActor)
         }
-        self._tracker = WaitTracker(trace, names, self._describe)
+        self._relays: dict[str, Relay | None] = {}
+        self._stepper = Stepper(connections, self._record_end)
+        self._names = {session.backend.id: name for name, session in connections.sessions.items()}
+        self._tracker = WaitTracker(trace, self._names, self._describe)
         self._is_pausing = False
+
+    @property
+    def _backends(self) -> list[Backend]:
+        return self._connections.backends
 
     def run(self, scheduler: Scheduler, seconds: float) -> None:
         started = monotonic()
         self._stepper.deadline = started + seconds
         try:
             while self._take_turn(scheduler):
-                self._settle()
+                pass
         except OutOfTimeError:
             self._trace.timed_out = True
             self._tracker.record_unsettled()
             for name in self._connections.flights:
                 self._tracker.keep(self._stepper.glimpsed(name))
         self._trace.seconds = monotonic() - started
+        self._trace.programs = tuple(each.result() for each in self._programs.values())
+        self._trace.notes += tuple(note for each in self._programs.values() for note in each.notes)
         if self._detail is Detail.CONDITIONS:
             self._trace.conditions = self._connections.conditions()
 
     def _take_turn(self, scheduler: Scheduler) -> bool:
         waiting = self._connections.flights.keys()
-        free = ((name, actor.next()) for name, actor in self._actors.items() if name not in waiting)
-        ready = {name: pending for name, pending in free if pending}
-        match scheduler.choose({name: each.step for name, each in ready.items()}, waiting):
+        # Asked first, so that a statement that arrives in between is counted as one or the other.
+        busy = [name for name, program in self._programs.items() if program.is_busy]
+        pending = (each for actor in self._actors.values() for each in actor.pending())
+        ready = {each.step.session: each for each in pending if each.step.session not in waiting}
+        if not ready and not busy:
+            busy = [name for name, program in self._programs.items() if program.may_free_itself]
+        match scheduler.choose({name: each.step for name, each in ready.items()}, waiting, busy):
             case str(session):
                 self._send(ready[session])
+            case Await(program):
+                self._programs[program].wait(_LOOK_UP_EVERY)
+                if not self._stepper.has_news():
+                    return True
             case Pause():
                 self._is_pausing = True
                 self._stepper.finish()
@@ -80,24 +98,32 @@ class Recorder:
             case None:
                 self._trace.is_finished = not (ready or waiting)
                 return False
+        self._settle()
         return True
 
     def _send(self, pending: Pending) -> None:
-        step, sql, session = pending.step, pending.sql, self._sessions[pending.step.session]
-        self._trace.add(step, sql)
-        self._tracker.note_activity(step.session)
-        self._stepper.send(step.session, lambda: session.execute(sql) if sql.strip() else Reply())
+        name = pending.step.session
+        self._names[self._connections[name].backend.id], self._relays[name] = name, pending.relay
+        self._trace.add(pending.step, pending.sql)
+        self._tracker.note_activity(name)
+        self._stepper.send(name, pending.send)
 
     def _settle(self) -> None:
         latest, flights = self._trace.latest, self._connections.flights
         edges = self._stepper.settle(unseen=[name for name in flights if not latest[name].waits])
         for name in flights:
-            latest[name].isolation = self._sessions[name].isolation
+            latest[name].isolation = self._connections[name].isolation
+            self._note_values(latest[name])
         self._tracker.settle(edges)
 
+    def _note_values(self, execution: Execution) -> None:
+        if relay := self._relays[execution.step.session]:
+            execution.sql = relay.statement
+
     def _record_end(self, flight: InFlight) -> None:
-        execution, session = self._trace.latest[flight.session], self._sessions[flight.session]
+        execution, session = self._trace.latest[flight.session], self._connections[flight.session]
         execution.reply, execution.seconds = flight.reply, flight.seconds
+        self._note_values(execution)
         kind = execution.error_kind
         if kind is Outcome.ERROR:
             self._connections.engine.ping()  # A lost server is not the step's fault.
@@ -113,7 +139,8 @@ class Recorder:
             self._tracker.note_end_of_pause(flight.session)
         if by_time:
             self._trace.history.append(_to_end_again(execution))
-        self._actors[flight.session].receive(flight.reply)
+        actor = self._actors.get(flight.session) or self._actors[owner(flight.session)]
+        actor.receive(flight.session, flight.reply)
 
     def _record_deadlock(self, execution: Execution, reply: Reply) -> bool:
         is_victim = execution.error_kind is Outcome.DEADLOCK
@@ -122,7 +149,7 @@ class Recorder:
         if not (is_victim or may_be_victim):
             return False
         victim, ours = (
-            self._sessions[execution.step.session].backend,
+            self._connections[execution.step.session].backend,
             {each.id for each in self._backends},
         )
         links = self._observer.deadlock(victim, self._backends)
@@ -138,7 +165,7 @@ class Recorder:
         """Those that came and went while something still moved. The statement has just ended."""
         name, is_unseen = execution.step.session, not execution.waits
         told = self._observer.past_waits(
-            self._sessions[name].backend, self._backends, granted=is_unseen
+            self._connections[name].backend, self._backends, granted=is_unseen
         )
         execution.gave_up = execution.error_kind in _TIMEOUTS or any(each.gave_up for each in told)
         glimpsed = self._stepper.glimpsed(name)

@@ -5,6 +5,7 @@ from math import inf
 from time import monotonic
 
 from lockprobe.engines.protocol import Reply, WaitEdge
+from lockprobe.model.errors import Stopped
 from lockprobe.runner.stepping.connections import Connections, InFlight
 from lockprobe.runner.stepping.wait_detector import WaitDetector
 
@@ -40,9 +41,17 @@ class Stepper:
                 return edges
         return []
 
+    def has_news(self) -> bool:
+        """Whether a statement has ended by itself, while the caller let time pass."""
+        if self._connections.stop.is_set():
+            raise Stopped
+        if monotonic() > self.deadline:
+            raise OutOfTimeError
+        return self._connections.has_landed()
+
     def glimpsed(self, session: str) -> list[WaitEdge]:
         """Its latest waits that two looks agreed on, even if they did not last."""
-        return self._detector.glimpses.get(self._connections.sessions[session].backend.id, [])
+        return self._detector.glimpses.get(self._connections[session].backend.id, [])
 
     def finish(self, session: str | None = None) -> None:
         """Lets time pass until that session's statement ends or, with none named, any does."""
@@ -55,7 +64,7 @@ class Stepper:
     def cancel(self, session: str) -> None:
         """Again and again: a cancel that comes between two statements does nothing."""
         for _ in self._polls(lambda: session in self._in_flight):
-            self._connections.engine.cancel(self._connections.sessions[session], force=False)
+            self._connections.engine.cancel(self._connections[session], force=False)
 
     def _polls(self, goes_on: Callable[[], object]) -> Iterator[None]:
         """Yields, ever less often, when no statement has ended for a while."""

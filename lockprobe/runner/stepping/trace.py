@@ -1,17 +1,18 @@
 """What happened in one play of a script, before any cause has been worked out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lockprobe.engines.protocol import Reply, TableUse
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import Isolation, Outcome
+from lockprobe.model.programs import ProgramResult
 from lockprobe.model.results import Condition, WaitEnd
 from lockprobe.model.scenario import Pause
-from lockprobe.model.script import BoundStep, Cancel, StepId
+from lockprobe.model.script import BoundStep, Cancel, ProgramStep, StepId
 from lockprobe.model.values import Value
 
-Action = BoundStep | Pause | Cancel
+Action = BoundStep | ProgramStep | Pause | Cancel
 Order = list[Action]
 
 
@@ -61,6 +62,7 @@ class Execution:
     sql: str
     mark: int
     """The length of the history once it had been sent."""
+    scenario_step: int | None = None
     reply: Reply | None = None
     """None until it ends."""
     seconds: float = 0
@@ -106,6 +108,11 @@ class Trace:
     """Every session came to its end."""
     after: "Trace | None" = None
     """That of the invariants' queries, if they were asked for and every session finished."""
+    has_programs: bool = False
+    """Then its steps are not known in advance, and are numbered as they are sent."""
+    scenario_step: int | None = None
+    """The one whose turn it is, in a fixed order."""
+    programs: tuple[ProgramResult, ...] = ()
 
     def __getitem__(self, step: BoundStep) -> Execution:
         return self.executions[step.id]
@@ -118,9 +125,10 @@ class Trace:
         return self.executions.get(step.id)
 
     def add(self, step: BoundStep, sql: str) -> None:
+        step = replace(step, number=len(self.executions) + 1) if self.has_programs else step
         self.history.append(step)
         self.executions[step.id] = self.latest[step.session] = Execution(
-            step, sql, len(self.history)
+            step, sql, len(self.history), self.scenario_step
         )
 
     def waits(self) -> list[ObservedWait]:

@@ -29,8 +29,8 @@ class WaitDetector:
         """
         connections = self._connections
         observer, backends = connections.engine.observer, connections.backends
-        flying = {connections.sessions[name].backend.id for name in connections.flights}
-        sought = {connections.sessions[name].backend.id for name in unseen} - self.glimpses.keys()
+        flying = {connections[name].backend.id for name in connections.flights}
+        sought = {connections[name].backend.id for name in unseen} - self.glimpses.keys()
         glance = observer.glance(backends)
         # A session's next statement may wait just as its last did, but for another mode.
         fingerprint = (glance.fingerprint, *connections.flights.values())
