@@ -9,6 +9,7 @@ from lockprobe.diagnosis.steps import Explanation, Fact, explain_step
 from lockprobe.diagnosis.wording import listing, plural, returned_rows, step_list, step_name
 from lockprobe.model.changes import Change, ChangeKind, Move, ScenarioMoves
 from lockprobe.model.names import Isolation, Outcome
+from lockprobe.model.programs import ProgramResult
 from lockprobe.model.results import Cell, ScenarioResult, StepResult
 from lockprobe.model.scenario import Step
 from lockprobe.sql.statement import Statement, main_statement, split
@@ -36,12 +37,18 @@ def find_moves(result: ScenarioResult, levels: int) -> ScenarioMoves:
 
 
 def explain_change(move: Move, change: Change) -> Explanation:
-    old, new = (cell.steps[change.step - 1] for cell in (move.before, move.after))
-    name = step_name(new, move.after.server.engine)
+    old, new = (cell.result(change.step) for cell in (move.before, move.after))
+    if change.kind is ChangeKind.FAILS and not new.error:
+        return _explain_exit(move, new.session)
+    name = (
+        step_name(new, move.after.server.engine)
+        if new.number
+        else f"{new.session}'s step {change.step}"
+    )
     facts: list[Fact] = [("before", _state(old)), ("after", _state(new))]
     if change.kind is ChangeKind.ROWS:
         effect = "matches other rows" if new.rows is None else "returns different rows"
-        return Explanation(f"{name} {effect}.", (*facts, *_why_rows_differ(move, new)))
+        return Explanation(f"{name} {effect}.", (*facts, *_why_rows_differ(move, change.step)))
     if change.kind is ChangeKind.UNPROTECTED:
         lost = "fails" if old.error else "waits"
         headline = f"{name} no longer {lost}, so what that prevented can now happen."
@@ -54,13 +61,27 @@ def explain_change(move: Move, change: Change) -> Explanation:
     return Explanation(headline, tuple(facts))
 
 
+def _explain_exit(move: Move, session: str) -> Explanation:
+    old, new = (_program(cell, session) for cell in (move.before, move.after))
+    facts = [("before", old.ending), ("after", new.ending)]
+    facts += (("last output", line) for line in new.output.splitlines()[-1:])
+    return Explanation(f"{session} begins to fail.", tuple(facts))
+
+
+def _program(cell: Cell, session: str) -> ProgramResult:
+    return next(each for each in cell.programs if each.session == session)
+
+
 def _root_cause(cell: Cell, step: StepResult) -> Explanation | None:
     own = (each for each in reversed(cell.steps[: step.number]) if each.session == step.session)
     return next(filter(None, (explain_step(cell, each) for each in own)), None)
 
 
 def _kinds(step: Step, before: Cell, after: Cell, follows_change: bool) -> Iterator[ChangeKind]:
-    old, new = before.steps[step.number - 1], after.steps[step.number - 1]
+    old, new = before.result(step.number), after.result(step.number)
+    if step.is_implied and not new.error:
+        codes = [_program(cell, step.session).exit_code for cell in (before, after)]
+        yield from [ChangeKind.FAILS] if codes[1] and not codes[0] else []
     outcomes = {old.outcome, new.outcome}
     if Outcome.UNKNOWN in outcomes or (follows_change and not outcomes.isdisjoint(_KNOCK_ON)):
         return
@@ -80,7 +101,7 @@ def _kinds(step: Step, before: Cell, after: Cell, follows_change: bool) -> Itera
 
 
 def _rows_differ(step: Step, before: Cell, after: Cell) -> bool:
-    first, second = before.steps[step.number - 1], after.steps[step.number - 1]
+    first, second = before.result(step.number), after.result(step.number)
     old, new = content(first, before.server.engine), content(second, after.server.engine)
     # GET_LOCK and pg_advisory_lock are bound to differ, as are any two calls that read no table.
     is_same_sql = step.sql[before.server.engine].value == step.sql[after.server.engine].value
@@ -103,12 +124,12 @@ def _state(step: StepResult) -> str:
     return state if step.affected is None else f"{state}, matching {plural(step.affected, 'row')}"
 
 
-def _why_rows_differ(move: Move, step: StepResult) -> Iterator[Fact]:
-    earlier = sorted({change.step for change in move.changes if change.step < step.number})
-    also = [change.kind for change in move.changes if change.step == step.number]
+def _why_rows_differ(move: Move, number: int) -> Iterator[Fact]:
+    earlier = sorted({change.step for change in move.changes if change.step < number})
+    also = [change.kind for change in move.changes if change.step == number]
     if earlier:
         yield ("follows", f"the change in {step_list(earlier)}")
-    old, new = (_view(cell, step.number) for cell in (move.before, move.after))
+    old, new = (_view(cell, number) for cell in (move.before, move.after))
     if len(also) > 1:
         yield "why", "it waits on one server only, and there it meets the other session's work"
     elif old != new:
@@ -122,7 +143,7 @@ def _why_rows_differ(move: Move, step: StepResult) -> Iterator[Fact]:
 
 def _view(cell: Cell, number: int) -> str:
     """Which data a step reads."""
-    step, engine = cell.steps[number - 1], cell.server.engine
+    step, engine = cell.result(number), cell.server.engine
     level = level_of(cell, step)
     is_plain = main_statement(step.sql, engine).is_plain_read
     if engine.traits.reads_uncommitted and is_plain and level is Isolation.READ_UNCOMMITTED:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from lockprobe.model.names import Isolation
+from lockprobe.model.programs import owner
 from lockprobe.model.results import Cell, StepResult
 from lockprobe.sql.statement import split
 
@@ -13,7 +14,7 @@ def level_of(cell: Cell, step: StepResult) -> Isolation:
 
 def other_levels(cell: Cell, session: str) -> tuple[Isolation, ...]:
     """Those that its statements ran at, in order. Empty if all ran at the cell's."""
-    own = [step for step in cell.steps if step.session == session and step.isolation]
+    own = [step for step in cell.steps if owner(step.session) == session and step.isolation]
     if all(step.isolation is cell.isolation for step in own):
         return ()
     levels = tuple(dict.fromkeys(level_of(cell, step) for step in own if _does_work(cell, step)))
@@ -29,4 +30,5 @@ def level_facts(cell: Cell, steps: list[StepResult]) -> Iterator[tuple[str, str]
 
 
 def _does_work(cell: Cell, step: StepResult) -> bool:
-    return not all(each.is_framing for each in split(step.sql, cell.server.engine))
+    statements = split(step.sql, cell.server.engine)
+    return not (step.is_housekeeping or all(each.is_framing for each in statements))

@@ -24,7 +24,8 @@ class Explanation:
 def explain_step(cell: Cell, step: StepResult) -> Explanation | None:
     if step.outcome in (Outcome.OK, Outcome.NOT_RUN, Outcome.ABORTED):
         return None
-    facts = [fact for wait in step.waits for fact in wait_facts(cell, step, wait)]
+    facts = [("sent by", f"{step.source}, {shorten(step.sql)}")] if step.source else []
+    facts += (fact for wait in step.waits for fact in wait_facts(cell, step, wait))
     if len(step.cycle) > 1:
         facts += _cycle(cell, step)
     facts += _conflicts(cell, step)
@@ -32,7 +33,7 @@ def explain_step(cell: Cell, step: StepResult) -> Explanation | None:
     facts += level_facts(cell, [step, *takers])
     if step.error:
         facts += failure_facts(cell, step, step.error)
-    if step.outcome is Outcome.ERROR:
+    if step.outcome is Outcome.ERROR and not step.source:
         facts.append(("statement", f"{step.where}: {shorten(step.sql)}"))
     if step.reason:
         facts.append(("note", step.reason))
@@ -87,7 +88,7 @@ def _conflicts(cell: Cell, step: StepResult) -> Iterator[Fact]:
 
 
 def _quoted(step: StepResult) -> str:
-    return f"step {step.number} (line {step.where.line}), {shorten(step.sql)}"
+    return f"step {step.number} ({step.line}), {shorten(step.sql)}"
 
 
 def describe_plan(plan: tuple[Scan, ...]) -> str:

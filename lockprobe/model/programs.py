@@ -48,6 +48,12 @@ class ProgramResult:
     is_limit_given: bool = False
     """The scenario set that limit, so it means the program to be ended by it."""
 
+    @property
+    def ending(self) -> str:
+        if self.limit:
+            return f"ended by its {self.limit}"
+        return "still waiting" if self.exit_code is None else f"exit code {self.exit_code}"
+
 
 def connection_name(program: str, count: int) -> str:
     """Each connection of a program is a session: `web`, `web#2`."""

@@ -191,6 +191,16 @@ class StepResult:
     """A program's driver sent it to set up or check its connection."""
 
     @property
+    def is_hidden(self) -> bool:
+        """Reports leave it out unless they are verbose."""
+        return self.is_housekeeping and not self.waits
+
+    @property
+    def line(self) -> str:
+        """Where a reader should look."""
+        return str(self.source) if self.source else f"line {self.where.line}"
+
+    @property
     def row_count(self) -> int | None:
         """The rows that it returned or, with no result set, those that it matched."""
         return self.affected if self.rows is None else len(self.rows) + self.rows_left_out
@@ -235,6 +245,10 @@ class Cell:
     def result(self, number: int) -> StepResult:
         """That of the scenario's step."""
         return (self.summaries or self.steps)[number - 1]
+
+    def statement(self, result: StepResult) -> StepResult:
+        """The one that a summary stands for, with only its own waits."""
+        return self.steps[result.number - 1] if self.summaries and result.number else result
 
     @property
     def endings(self) -> tuple["Cell", ...]:

@@ -55,7 +55,7 @@ def changes_report(comparison: Comparison, *, verbose: bool = False) -> Iterator
         yield from _not_compared(scenario)
     for kind, (title, _) in _TITLES.items():
         alike = grouped(
-            ((move.after.steps[change.step - 1].where, explain_change(move, change)), name)
+            ((move.after.result(change.step).where, explain_change(move, change)), name)
             for name, move in moves
             for change in move.changes
             if change.kind is kind

@@ -10,6 +10,7 @@ from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone
 from lockprobe.report.comparison import comparison
 from lockprobe.report.mutations import NONE_TESTED, mutation_blocks, mutation_tally
 from lockprobe.report.places import Places, grouped
+from lockprobe.report.programs import output_facts
 from lockprobe.report.rerun import Rerun
 from lockprobe.report.run import failures, notes, title, variations
 from lockprobe.sql.shorten import shorten
@@ -57,15 +58,21 @@ def difference_finding(
     ]
     if first.query:
         headline = f"after the steps: {first.query.name or shorten(first.query.sql)}"
+    elif first.program:
+        headline = f"{first.program.session}: {first.program.command}"
+        facts += output_facts(first.program)
     elif len(first.steps) == 1:
         step = first.steps[0]
-        headline = f"step {step.number}, {step.session}: {shorten(step.sql)}"
-        if explanation := explain_step(first.cell, step):
+        number = step.scenario_step or step.number
+        headline = f"step {number}, {step.session}" + f": {shorten(step.sql)}" * bool(step.sql)
+        if explanation := explain_step(first.cell, first.cell.statement(step)):
             facts += [("cause", explanation.headline), *explanation.facts]
         elif step.reason:
             facts.append(("note", step.reason))
     else:
-        headline = f"steps {listing(str(step.number) for step in first.steps)}"
+        headline = (
+            f"steps {listing(str(step.scenario_step or step.number) for step in first.steps)}"
+        )
     commands = dict.fromkeys(rerun.command(verdict.result.scenario, cell) for cell in cells)
     facts += [("rerun", command) for command in commands if command]
     return Callout(str(first.where), headline, facts, Tone.BAD)
@@ -90,5 +97,6 @@ def summary(result: CheckResult) -> Paragraph:
 
 
 def _gist(difference: Difference) -> Hashable:
-    causes = [(step.number, explain_step(difference.cell, step)) for step in difference.steps[:1]]
+    cell = difference.cell
+    causes = [explain_step(cell, cell.statement(step)) for step in difference.steps[:1]]
     return (difference.where, difference.expected, difference.observed, *causes)

@@ -79,7 +79,7 @@ def _difference_json(difference: Difference) -> Json:
     return {
         "file": difference.where.file,
         "line": difference.where.line,
-        "steps": [step.number for step in difference.steps],
+        "steps": [step.scenario_step or step.number for step in difference.steps],
         "expected": difference.expected,
         "observed": difference.observed,
         "hint": difference.hint,

@@ -13,6 +13,7 @@ from lockprobe.model.scenario import Step
 from lockprobe.model.values import literal
 from lockprobe.report.blocks import ColumnHead, Entry, Row, TableBlock, Tone
 from lockprobe.report.places import Places
+from lockprobe.sql.shorten import clip
 
 LEVEL_NAMES = {
     Isolation.READ_UNCOMMITTED: ("READ UNCOMMITTED", "READ UNC.", "RU"),
@@ -43,6 +44,15 @@ def comparison(result: ScenarioResult) -> TableBlock:
     for session in dict.fromkeys(step.session for step in result.scenario.steps):
         if any(other_levels(cell, session) for cell in result.cells):
             rows += rows_of(f"{session} runs at", partial(_level, session))
+    for session in result.scenario.programs:
+        lines = [[absent(cell) or _exit(cell, session) for cell in cells] for cells in sweeps]
+        if any(
+            each.exit_code
+            for cell in result.cells
+            for each in cell.programs
+            if each.session == session
+        ):
+            rows += sweep_rows(f"{session} exits with", places, sweeps, lines)
     return TableBlock(["step", *places.swept], column_heads(places, sweeps[0]), rows)
 
 
@@ -59,7 +69,7 @@ def results_differ(step: Step, cells: Sequence[Cell]) -> bool:
     seen: dict[str, set[Hashable]] = {}
     for cell in cells:
         engine = cell.server.engine
-        if cell.steps and (found := content(cell.steps[step.number - 1], engine)) is not None:
+        if cell.steps and (found := content(cell.result(step.number), engine)) is not None:
             seen.setdefault(step.sql[engine].value, set()).add(found)
     return any(len(contents) > 1 for contents in seen.values())
 
@@ -91,15 +101,30 @@ def _level(session: str, cell: Cell) -> Entry:
     return Entry(", ".join(LEVEL_NAMES[level][1] for level in levels), Tone.WARNING)
 
 
+def _exit(cell: Cell, session: str) -> Entry:
+    (program,) = (each for each in cell.programs if each.session == session)
+    if program.exit_code is None:
+        return Entry("limit" if program.limit else "waiting", Tone.FAINT)
+    return Entry(str(program.exit_code), Tone.BAD if program.exit_code else Tone.GOOD)
+
+
 def _label(step: Step, cells: Sequence[Cell]) -> str:
-    ran = (cell for cell in cells if cell.steps)
-    verbs = (main_verb(cell.steps[step.number - 1].sql, cell.server.engine) for cell in ran)
+    ran = [cell for cell in cells if cell.steps]
+    if any(each.session == step.session for each in ran[0].programs):
+        until = step.until and f"until {clip(step.until[ran[0].server.engine].value, 30)}"
+        stretch = step.name or until or "finish"
+        return (
+            f"{step.session}: the rest"
+            if step.is_implied
+            else f"{step.number} {step.session}: {stretch}"
+        )
+    verbs = (main_verb(cell.result(step.number).sql, cell.server.engine) for cell in ran)
     return f"{step.number} {step.session}: {step.name or next(verbs)}"
 
 
 def _is_always_ok(step: Step, cells: Sequence[Cell]) -> bool:
     endings = (ending for cell in cells for ending in cell.endings if ending.steps)
-    return all(ending.steps[step.number - 1].outcome is Outcome.OK for ending in endings)
+    return all(ending.result(step.number).outcome is Outcome.OK for ending in endings)
 
 
 def absent(cell: Cell) -> Entry | None:
@@ -109,7 +134,7 @@ def absent(cell: Cell) -> Entry | None:
 
 
 def _entry(step: Step, with_result: bool, cell: Cell) -> Entry:
-    results = [ending.steps[step.number - 1] for ending in cell.endings]
+    results = [ending.result(step.number) for ending in cell.endings]
     outcome = results[0].outcome
     if any(result.outcome is not outcome for result in results):
         return Entry("VARIES", Tone.WARNING)

@@ -29,6 +29,8 @@ def cell_details(cell: Cell, places: Places) -> Iterator[Block]:
 
 def _facts(step: StepResult) -> Iterator[tuple[str, str]]:
     yield "sql", step.sql
+    if step.source:
+        yield "sent by", str(step.source)
     count = step.row_count
     yield "outcome", step.outcome if count is None else f"{step.outcome}, {plural(count, 'row')}"
     if step.rows_left_out:

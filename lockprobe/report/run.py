@@ -13,6 +13,7 @@ from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Ve
 from lockprobe.report.comparison import by_params, comparison, result_summary, results_differ
 from lockprobe.report.details import cell_details
 from lockprobe.report.places import Places, grouped
+from lockprobe.report.programs import program_findings
 from lockprobe.report.remedies import remedy_report
 from lockprobe.sql.shorten import shorten
 
@@ -34,6 +35,7 @@ def findings(scenario: ScenarioResult, places: Places) -> Iterator[Block]:
     yield comparison(scenario)
     yield from failures(scenario.cells, places)
     yield from _causes(scenario, places)
+    yield from program_findings(scenario, places)
     yield from variations(scenario.cells, places)
     yield from _different_rows(scenario, places)
     yield from _end_states(scenario, places)
@@ -91,12 +93,13 @@ def servers(results: Sequence[ScenarioResult]) -> Iterator[Block]:
 
 def _causes(result: ScenarioResult, places: Places) -> Iterator[Block]:
     found: dict[Hashable, tuple[Explanation, list[Cell], bool]] = {}
-    for number in range(len(result.scenario.steps)):
-        for ending in (ending for cell in result.cells for ending in cell.endings if ending.steps):
-            if explanation := explain_step(ending, ending.steps[number]):
-                key = _gist(explanation)
-                first, cells, differs = found.get(key, (explanation, [], False))
-                found[key] = (first, [*cells, ending], differs or explanation != first)
+    endings = (ending for cell in result.cells for ending in cell.endings)
+    steps = [(step, each) for each in endings for step in each.steps if not step.is_hidden]
+    for step, ending in sorted(steps, key=lambda pair: pair[0].scenario_step or pair[0].number):
+        if explanation := explain_step(ending, step):
+            key = _gist(explanation)
+            first, cells, differs = found.get(key, (explanation, [], False))
+            found[key] = (first, [*cells, ending], differs or explanation != first)
     for explanation, cells, differs in found.values():
         example = places.params(cells[0]) or places.cell(cells[0])
         lead = [("example", f"the keys and counts below are those of {example}")] if differs else []
@@ -111,12 +114,12 @@ def _gist(explanation: Explanation) -> Hashable:
 
 def _ending(cell: Cell, ending: Cell) -> str:
     def state(of: Cell, place: int) -> str:
-        step = of.steps[place]
+        step = of.result(place)
         by = f" by {', '.join(wait.blocker for wait in step.waits)}" if step.waits else ""
         summary = result_summary(step)
-        return f"step {step.number} {step.outcome}{by}" + (f" ({summary})" if summary else "")
+        return f"step {place} {step.outcome}{by}" + (f" ({summary})" if summary else "")
 
-    places = range(len(ending.steps))
+    places = range(1, len(ending.summaries or ending.steps) + 1)
     varying = (at for at in places if len({state(each, at) for each in cell.endings}) > 1)
     return ", ".join(state(ending, at) for at in varying) or "other rows, or another kind of lock"
 
@@ -127,9 +130,9 @@ def _different_rows(result: ScenarioResult, places: Places) -> Iterator[Block]:
         for cells in by_params(result):
             by_content: dict[Hashable, list[Cell]] = {}
             for cell in cells if results_differ(step, cells) else ():
-                if cell.steps and (own := cell.steps[step.number - 1]).rows is not None:
+                if cell.steps and (own := cell.result(step.number)).rows is not None:
                     by_content.setdefault(content(own, cell.server.engine), []).append(cell)
-            samples = [(alike, alike[0].steps[step.number - 1]) for alike in by_content.values()]
+            samples = [(alike, alike[0].result(step.number)) for alike in by_content.values()]
             if len({result_summary(sample) for _, sample in samples}) < len(samples):
                 facts = [
                     ("on", f"{places.cells(alike)}: {returned_rows(sample)}")
@@ -174,7 +177,9 @@ def _unfit_sessions(cells: Sequence[Cell], places: Places) -> Iterator[Block]:
 
 def _verdict(result: ScenarioResult) -> Iterator[Block]:
     cells = [cell for cell in result.cells if cell.status is not Status.NOT_APPLICABLE]
-    outcomes = {step.outcome for cell in cells for ending in cell.endings for step in ending.steps}
+    endings = [ending for cell in cells for ending in cell.endings]
+    outcomes = {step.outcome for ending in endings for step in ending.summaries or ending.steps}
+    outcomes |= {Outcome.ERROR for ending in endings for each in ending.programs if each.exit_code}
     if not cells:
         yield Paragraph(f"Nothing ran. {result.cells[0].reason}", Tone.WARNING)
     elif all(cell.status is Status.RAN for cell in cells) and outcomes <= {Outcome.OK}:

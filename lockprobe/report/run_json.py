@@ -71,6 +71,16 @@ def _ending(cell: Cell, verbose: bool) -> Json:
         "runs": cell.count if cell.steps else 0,
         "steps": [_step(step, verbose) for step in cell.steps],
         "after": [_step(query, verbose) for query in cell.after],
+        "programs": [
+            {
+                "session": each.session,
+                "command": each.command,
+                "exit_code": each.exit_code,
+                "limit": each.limit,
+                "output": each.output,
+            }
+            for each in cell.programs
+        ],
         "unfit_sessions": [
             {"session": name, "transaction": state.transaction, "timeouts": dict(state.timeouts)}
             for name, state in cell.unfit.items()
@@ -86,6 +96,9 @@ def _step(step: StepResult, verbose: bool) -> Json:
         "file": step.where.file,
         "line": step.where.line,
         "sql": step.sql,
+        "source": step.source and str(step.source),
+        "scenario_step": step.scenario_step,
+        "housekeeping": step.is_housekeeping,
         "sent": step.sent,
         "isolation": step.isolation,
         "outcome": step.outcome,

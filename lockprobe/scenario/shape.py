@@ -303,7 +303,10 @@ class AfterEntry(_Shape):
 class File(_Shape):
     """SQL for several sessions, run step by step to see who blocks whom."""
 
-    model_config = ConfigDict(title="lockprobe scenario")
+    model_config = ConfigDict(
+        title="lockprobe scenario",
+        json_schema_extra={"anyOf": [{"required": ["steps"]}, {"required": ["sessions"]}]},
+    )
 
     title: Word | None = None
     """One line, shown above the results."""

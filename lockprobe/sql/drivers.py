@@ -5,26 +5,28 @@ from itertools import pairwise
 
 from lockprobe.sql.statement import Statement
 
-_CATALOG = re.compile(r"pg_(?!locks|stat)\w+|information_schema|mysql|dual")
+_CATALOG = re.compile(r"pg_\w+|information_schema|mysql")
 _MEETS_OTHERS = re.compile(
-    r"\w*advisory\w*|\w+_lock|(next|set)val|pg_notify|pg_\w+_backend|innodb_\w+|processlist"
+    r"\w*advisory\w*|\w+_lock|pg_locks|(next|set)val|pg_notify|pg_(cancel|terminate)_backend"
+    r"|pg_stat\w+|innodb_(trx|locks|lock_waits)|processlist"
 )
 _ASKS_ABOUT_THE_SESSION = re.compile(
-    r"select|as|cast|version|database|schema|user|now|convert_tz|connection_id|current_\w+"
-    r"|set_config|pg_backend_pid|to_reg\w+|\W+"
+    r"select|as|cast|concat|replace|version|database|schema|user|now|convert_tz|connection_id"
+    r"|current_\w+|set_config|pg_backend_pid|to_reg\w+|char|varchar|\W+"
 )
+_NO_MERE_SETTING = r"GLOBAL|PERSIST\w*|SET LOCAL|SET TRANSACTION|CONSTRAINTS|FROM"
 
 
 def is_housekeeping(statement: Statement) -> bool:
     """It sets up or pings its connection, or reads the catalogue."""
-    if statement.prefix or any(map(_MEETS_OTHERS.fullmatch, _calls_and_tables(statement))):
+    if statement.prefix or any(map(_MEETS_OTHERS.fullmatch, statement.names)):
         return False
-    if statement.verb == "SET":
-        return not statement.has("GLOBAL|PERSIST\\w*|LOCAL|CONSTRAINTS|FROM|SET TRANSACTION")
-    if statement.verb != "SELECT":
+    if statement.verb not in ("SET", "SELECT"):
         return statement.starts("(SHOW|USE|RESET|DEALLOCATE|CLOSE|UNLISTEN|DESC|DESCRIBE) ")
-    if tables := _tables(statement):
-        return statement.is_plain_read and all(map(_CATALOG.fullmatch, tables))
+    if statement.has(_NO_MERE_SETTING if statement.verb == "SET" else "FOR|INTO|LOCK"):
+        return False
+    if tables := set(_tables(statement)) - {"dual"}:
+        return all(map(_CATALOG.fullmatch, tables))
     return all(map(_ASKS_ABOUT_THE_SESSION.fullmatch, _calls(statement)))
 
 
@@ -48,7 +50,3 @@ def _tables(statement: Statement) -> list[str]:
 
 def _calls(statement: Statement) -> list[str]:
     return [word.unquoted.lower() for word, after in pairwise(statement.words) if after.text == "("]
-
-
-def _calls_and_tables(statement: Statement) -> list[str]:
-    return [*_calls(statement), *(statement.names if _tables(statement) else ())]

@@ -63,7 +63,7 @@ def test_the_schema_refuses_wrong_shapes(text):
 
 
 def test_the_reference_has_every_word_and_limit():
-    models = shape.File, shape.StepEntry, shape.Pins, shape.FillRows
+    models = shape.File, shape.StepEntry, shape.SessionEntry, shape.FillRows
     words = [*Outcome, *LockKind, *(key for model in models for key in model.model_fields)]
     figures = [value for name, value in vars(limits).items() if name.isupper()]
     assert [word for word in words if f"`{word}`" not in REFERENCE] == []

@@ -5,6 +5,11 @@ from collections.abc import Iterator, Sequence
 from lockprobe.diagnosis.wording import listing
 from lockprobe.model.scenario import Expectation
 
+AFTER_THE_STEPS = (
+    "This came after the steps had run out. To expect it, add a step with {finish: true}, as"
+    " --update does."
+)
+NO_EXIT = "If it is not meant to exit, give it a max_statements or a max_time of its own."
 NEVER_FINISHED = (
     "`after` runs once every session has finished, and one never did. End the wait with a further"
     " step, or give `rows` only for the other cells."

@@ -5,9 +5,16 @@ from itertools import combinations
 from typing import TypeVar
 
 from lockprobe.diagnosis.wording import listing, sample_rows
-from lockprobe.jobs.check.hints import NEVER_FINISHED, ROWS_NEVER_CAME, near_miss
+from lockprobe.jobs.check.hints import (
+    AFTER_THE_STEPS,
+    NEVER_FINISHED,
+    NO_EXIT,
+    ROWS_NEVER_CAME,
+    near_miss,
+)
 from lockprobe.jobs.check.rows import rows_match
 from lockprobe.model.names import Outcome
+from lockprobe.model.programs import owner
 from lockprobe.model.results import Cell, ScenarioResult, StepResult, WaitEnd
 from lockprobe.model.scenario import Bond, Expectation, Rule, Scenario, Step, Together
 from lockprobe.model.verdicts import CellVerdict, Difference, ScenarioVerdict
@@ -40,7 +47,7 @@ def allowed(scenario: Scenario, step: Step, cell: Cell) -> tuple[Expectation, ..
         if group.bond is Bond.ONE_DEADLOCKS:
             if step.number in group.steps:
                 return _IN_A_DEADLOCK
-            earlier = (cell.steps[number - 1] for number in group.steps if number < step.number)
+            earlier = (cell.result(number) for number in group.steps if number < step.number)
             if any(
                 (each.session, each.outcome) == (step.session, Outcome.DEADLOCK) for each in earlier
             ):
@@ -75,7 +82,7 @@ def observed(result: StepResult) -> Expectation:
     """The expectation that describes what happened."""
     return Expectation(
         result.outcome,
-        by=frozenset(wait.blocker for wait in result.waits),
+        by=frozenset(owner(wait.blocker) for wait in result.waits),
         on=frozenset(wait.lock.kind for wait in result.waits),
         forever=result.outcome is Outcome.BLOCKED
         and any(wait.end is WaitEnd.NEVER for wait in result.waits),
@@ -94,17 +101,26 @@ def broken_invariants(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
 def _differences(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
     of_steps = list(_step_differences(scenario, cell))
     yield from of_steps
+    yield from _failed_programs(scenario, cell)
     # Work that the server undid unexpectedly is the fault, and the end state only follows from it.
     if not any(step.outcome in ROLLED_BACK for each in of_steps for step in each.steps):
         yield from broken_invariants(scenario, cell)
 
 
+def _failed_programs(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
+    """One that is still waiting at the end is judged by the step in which it waits."""
+    for program in cell.programs:
+        if program.exit_code or (program.limit and not program.is_limit_given):
+            where, hint = scenario.programs[program.session].where, program.limit and NO_EXIT
+            yield Difference(where, cell, (), "exit code 0", program.ending, hint, program=program)
+
+
 def _step_differences(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
-    for step, result in zip(scenario.steps, cell.steps, strict=True):
-        expectations = allowed(scenario, step, cell)
+    for step in scenario.steps:
+        result, expectations = cell.result(step.number), allowed(scenario, step, cell)
         if not meets(result, expectations):
             expected, seen = listing(map(str, expectations), "or"), observed(result)
-            hint = near_miss(expectations, seen)
+            hint = AFTER_THE_STEPS if step.is_implied else near_miss(expectations, seen)
             yield Difference(step.where, cell, (result,), expected, str(seen), hint)
             continue
         rule = _rule(step.rows, cell) if result.sent and not result.error else None
@@ -114,7 +130,7 @@ def _step_differences(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
                 step.where, cell, (result,), _expected_rows(rule.value), _rows(result), hint
             )
     for group in _groups(scenario, cell):
-        results = tuple(cell.steps[number - 1] for number in group.steps)
+        results = tuple(cell.result(number) for number in group.steps)
         if failure := _BONDS[group.bond](results):
             yield Difference(group.where, cell, results, *failure)
 
@@ -123,7 +139,7 @@ def _one_deadlocks(results: Sequence[StepResult]) -> tuple[str, str] | None:
     if sum(result.outcome is Outcome.DEADLOCK for result in results) == 1:
         return None
     return "exactly one deadlocks", ", ".join(
-        f"step {each.number} {_ending(each)}" for each in results
+        f"step {each.scenario_step or each.number} {_ending(each)}" for each in results
     )
 
 

@@ -42,14 +42,14 @@ def _can_be_recorded(scenario: Scenario, cell: Cell) -> bool:
 
 
 def _change(scenario: Scenario, step: Step, cell: Cell) -> Allowed | None:
-    results = [(ending.steps[step.number - 1], ending) for ending in cell.endings]
+    results = [(ending.result(step.number), ending) for ending in cell.endings]
     if all(meets(result, allowed(scenario, step, ending)) for result, ending in results):
         return None
     return tuple(sorted({observed(result) for result, _ in results}, key=str))
 
 
 def _fits(step: Step, cell: Cell, change: Allowed | None) -> bool:
-    return not change or all(meets(each.steps[step.number - 1], change) for each in cell.endings)
+    return not change or all(meets(each.result(step.number), change) for each in cell.endings)
 
 
 def _inseparable(step: Step) -> InputError:

@@ -117,8 +117,12 @@ def _moved(result: ScenarioResult, scenario: Scenario) -> ScenarioResult:
     """The same run, with each step at the line where it now stands."""
 
     def move(cell: Cell) -> Cell:
-        steps = tuple(
-            replace(step, where=scenario.steps[step.number - 1].where) for step in cell.steps
+        steps = (
+            cell.steps
+            if cell.programs
+            else tuple(
+                replace(step, where=scenario.steps[step.number - 1].where) for step in cell.steps
+            )
         )
         after = tuple(
             replace(query, where=scenario.after[query.number - 1].where) for query in cell.after

@@ -76,11 +76,8 @@ class Schema:
         named = frozenset(self._parents.keys() & statement.names)
         if statement.prefix or not statement.is_readable:
             return ALTERING
-        if (
-            is_housekeeping(statement)
-            and statement.verb in ("SELECT", "SHOW")
-            and not statement.has("SET_CONFIG")
-        ):
+        is_question = statement.verb in ("SELECT", "SHOW") and not statement.has("SET_CONFIG")
+        if is_question and is_housekeeping(statement) and named.isdisjoint(self._opaque):
             return Footprint()
         if statement.controls_transaction or statement.verb == "SET":
             is_own = named.isdisjoint(self._opaque) and not statement.has(_BEYOND_THE_SESSION)

@@ -57,14 +57,14 @@ def _gist(span: Span) -> tuple[Hashable, ...]:
 
 
 def _is_quiet(cell: Cell) -> bool:
-    return all(step.outcome is Outcome.OK for step in cell.steps)
+    return all(step.outcome is Outcome.OK or step.is_hidden for step in cell.steps)
 
 
 def _summary(cell: Cell) -> str:
     notable = [
         f"step {step.number} {step.outcome}"
         for step in cell.steps
-        if step.outcome not in (Outcome.OK, Outcome.NOT_RUN, Outcome.ABORTED)
+        if step.outcome not in (Outcome.OK, Outcome.NOT_RUN, Outcome.ABORTED) and not step.is_hidden
     ]
     more = [f"and {len(notable) - 3} more"] if len(notable) > 3 else []
     return ", ".join([*notable[:3], *more]).capitalize() or "No wait in this order, with this data"

@@ -86,9 +86,9 @@ def draw_timeline(cell: Cell) -> Timeline:
     rows: dict[_When, TimelineRow] = {
         (step.sent, _Phase.SENDING): _sending(step, lane[step.session])
         for step in cell.steps
-        if step.sent
+        if step.sent and not step.is_hidden
     }
-    waits, finish = spans(cell), len(rows) + 1
+    waits, finish = spans(cell), len(cell.steps) + 1
     bars: set[tuple[int, str, _When, _When]] = set()
     for span in sorted(waits, key=lambda each: each.wait.end is not WaitEnd.FAILED):
         end = _end(span) or (finish, _Phase.AFTERMATH)
