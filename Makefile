@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # These need more than Debian's packages. .ci/run has them all.
-OPTIONAL_TESTS := browser or docker or compose or download or mysql
+OPTIONAL_TESTS := browser or clients or docker or compose or download or mysql
 # In these, only the tests that are marked `engine` start a server.
 QUICK_TESTS := $(addprefix tests/,explain html logs migration remedies report scenario sql \
 	test_catalogue.py test_docs.py test_layout.py)
 # For test-random: how many scenarios, or the first seed and how many, as in 5000+200.
 SEEDS ?= 1000
 
-.PHONY: demo test test-quick test-random lint
+.PHONY: demo test test-quick test-random clients lint
 
 demo: .venv/.has-lockprobe
 	@$(BIN)/python scripts/ensure_servers.py demo
@@ -25,6 +25,10 @@ test-quick: .venv/.has-dev-tools
 test-random: .venv/.has-dev-tools
 	@$(BIN)/python scripts/ensure_servers.py test
 	LOCKPROBE_TEST_SEEDS=$(SEEDS) $(BIN)/pytest -n 8 tests/differential $(PYTEST_ARGS)
+
+# What the tests that are marked `clients` run: drivers for Node and Java, psql and mariadb.
+clients:
+	scripts/install-clients
 
 lint: .venv/.has-dev-tools
 	$(BIN)/ruff check

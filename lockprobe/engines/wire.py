@@ -1,9 +1,10 @@
 """One end of a relayed connection, whichever protocol it speaks."""
 
 import socket
+from collections.abc import Callable
 from contextlib import suppress
-from selectors import EVENT_READ, DefaultSelector
-from ssl import SSLSocket
+from selectors import EVENT_READ, EVENT_WRITE, DefaultSelector
+from ssl import SSLSocket, SSLWantReadError, SSLWantWriteError
 
 CHUNK = 64 * 1024
 
@@ -53,10 +54,34 @@ class Stream:
                 self.is_gone = True
         self._unsent.clear()
 
+    def send_listening(self, data: bytes, listen: Callable[[], object]) -> None:
+        """For an end that may read no more until it has been heard, which `listen` sees to."""
+        rest = memoryview(data)
+        while (rest := rest[self._offer(rest) :]) and not self.is_gone:
+            with DefaultSelector() as selector:
+                selector.register(self.socket, EVENT_READ | EVENT_WRITE)
+                if any(events & EVENT_READ for _, events in selector.select()):
+                    listen()
+
     def close(self) -> None:
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
         self.socket.close()
+
+    def _offer(self, data: memoryview) -> int:
+        """How much of it was taken at once."""
+        timeout = self.socket.gettimeout()
+        try:
+            self.socket.setblocking(False)
+            try:
+                return self.socket.send(data[:CHUNK])
+            finally:
+                self.socket.settimeout(timeout)
+        except (BlockingIOError, SSLWantWriteError, SSLWantReadError):
+            return 0
+        except OSError:
+            self.is_gone = True
+            return 0
 
     def _receive(self) -> bytes:
         try:

@@ -1,8 +1,10 @@
 """A connection for lockprobe's own queries."""
 
 from collections import namedtuple
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
+from threading import Lock
 from typing import Any
 
 import psycopg
@@ -30,14 +32,17 @@ def connect(
     options: Mapping[str, Any], settings: Mapping[str, str], **driver: Any
 ) -> psycopg.Connection[Any]:
     """Settings go in the start-up packet, so that RESET and DISCARD ALL return to them."""
-    flags = ["-c" + f"{name}={value}".replace(" ", "\\ ") for name, value in settings.items()]
     merged = {**_DEFAULTS, **options, "client_encoding": "UTF8"}
-    if flags:
-        merged["options"] = " ".join([merged.get("options", ""), *flags])
+    if settings:
+        merged["options"] = " ".join([merged.get("options", ""), *as_flags(settings)])
     try:
         return psycopg.connect(autocommit=True, **merged, **driver)
     except psycopg.Error as error:
         raise ServerError(f"cannot connect: {message_of(error)}") from None
+
+
+def as_flags(settings: Mapping[str, str]) -> list[str]:
+    return ["-c" + f"{name}={value}".replace(" ", "\\ ") for name, value in settings.items()]
 
 
 def can_report_writes(driver: psycopg.Connection[Any]) -> bool:
@@ -102,3 +107,29 @@ class Connection:
 @cache
 def _row(*columns: str) -> Any:
     return namedtuple("Row", columns, rename=True)
+
+
+class SpareConnection:
+    """For any thread, one at a time. It connects when it is first needed, and waits for no lock."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
+        self._connection: Connection | None = None
+        self._turn = Lock()
+
+    @contextmanager
+    def borrow(self) -> Iterator[Connection]:
+        with self._turn:
+            if self._connection is None or self._connection.driver.closed:
+                self._connection = Connection(
+                    self._options,
+                    lock_timeout="1ms",
+                    default_transaction_isolation="read committed",
+                    extra_float_digits="3",
+                )
+            yield self._connection
+
+    def close(self) -> None:
+        with self._turn:
+            if self._connection:
+                self._connection.close()

@@ -7,10 +7,11 @@ from threading import Event
 from lockprobe.engines.checkpoint import Checkpoint
 from lockprobe.engines.naming import NO_ACCOUNT_HINT
 from lockprobe.engines.postgres.checkpoint import digest, take_checkpoint
-from lockprobe.engines.postgres.connection import Connection
+from lockprobe.engines.postgres.connection import Connection, SpareConnection
 from lockprobe.engines.postgres.dialect import PostgresDialect
 from lockprobe.engines.postgres.observer import PostgresObserver
 from lockprobe.engines.postgres.scratch import Scratch, open_scratch
+from lockprobe.engines.postgres.sender import Sender
 from lockprobe.engines.postgres.session import PostgresSession
 from lockprobe.engines.protocol import Record, Refused
 from lockprobe.engines.queries import query_file
@@ -65,6 +66,7 @@ class PostgresEngine:
 
     def __init__(self, scratch: Scratch, origin: str, guards: Guards) -> None:
         self.guards = guards
+        self.spare = SpareConnection(scratch.options)
         self._scratch = scratch
         self._idle: list[PostgresSession] = []
         self._cancelled: set[int] = set()
@@ -101,7 +103,7 @@ class PostgresEngine:
         self._connect()
 
     def open_setup(self) -> PostgresSession:
-        return self._session(_SESSION_DEFAULTS)
+        return self._session(self.settings_for(None))
 
     def finish_setup(self, setup: PostgresSession) -> tuple[str, ...]:
         for table in self._large_tables():
@@ -121,25 +123,44 @@ class PostgresEngine:
         return digest(self._keeper)
 
     def open_session(self, settings: SessionSettings) -> PostgresSession:
+        return self._session(self.settings_for(settings))
+
+    def settings_for(self, session: SessionSettings | None) -> dict[str, str]:
+        """What a connection starts with. None is for the setup."""
+
         def milliseconds(seconds: float) -> str:
             return str(max(1, round(seconds * 1000)))
 
-        return self._session(
-            _SESSION_DEFAULTS
-            | {
-                "default_transaction_isolation": settings.isolation.sql.lower(),
-                "lock_timeout": milliseconds(settings.lock_timeout or self.guards.lock),
-                "statement_timeout": milliseconds(
-                    settings.statement_timeout or self.guards.statement
-                ),
-                "client_min_messages": "log",
-            }
-        )
+        defaults = self._no_idle_limits | _SESSION_DEFAULTS
+        if session is None:
+            return defaults
+        return defaults | {
+            "default_transaction_isolation": session.isolation.sql.lower(),
+            "lock_timeout": milliseconds(session.lock_timeout or self.guards.lock),
+            "statement_timeout": milliseconds(session.statement_timeout or self.guards.statement),
+            "client_min_messages": "log",
+        }
+
+    @property
+    def keeper(self) -> Connection:
+        """Its own connection to the scratch database."""
+        return self._keeper
+
+    def admit(self, sender: Sender) -> None:
+        """For a connection that a program has made."""
+        self._unreported.add(sender.backend.id)
+
+    def dismiss(self, sender: Sender) -> None:
+        """Once its backend has exited, which makes it report its writes."""
+        if sender.alters_system and not self._scratch.borrowed:
+            self._system_is_altered = True
+        self._unreported.discard(sender.backend.id)
+        self._cancelled.discard(sender.backend.id)
 
     def notes_on(self, name: str, settings: SessionSettings) -> tuple[str, ...]:
         return ()
 
-    def cancel(self, session: PostgresSession, *, force: bool) -> None:
+    def cancel(self, session: Sender, *, force: bool) -> None:
         self._cancelled.add(session.backend.id)
         function = "pg_terminate_backend" if force else "pg_cancel_backend"
         self._keeper.query(f"SELECT {function}(%s::int)", [session.backend.id])
@@ -158,6 +179,7 @@ class PostgresEngine:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+        self.spare.close()
         self._watcher.close()
         self._keeper.close()
 
@@ -215,7 +237,6 @@ class PostgresEngine:
         self._clean = self._keeper.query(query_file("postgres/contents"), [])[0]
 
     def _session(self, settings: dict[str, str]) -> PostgresSession:
-        settings = self._no_idle_limits | settings
         if session := next((each for each in self._idle if each.settings == settings), None):
             self._idle.remove(session)
         else:

@@ -32,6 +32,14 @@ class Exchange:
     tags: list[bytes] = field(default_factory=list)
     """The server's word for each statement that it completed."""
 
+    def add_rows(self, rows: ResultSet) -> None:
+        self.reply = replace(rows.as_reply(), affected=self.reply.affected)
+
+    def add_tag(self, tag: bytes) -> None:
+        self.tags.append(tag)
+        if tag.startswith(_WRITES):
+            self.reply = replace(self.reply, affected=int(tag.split()[-1]))
+
 
 def exchange(driver: psycopg.Connection[Any], sql: str) -> Exchange:
     done = Exchange()
@@ -63,11 +71,10 @@ def _read(driver: psycopg.Connection[Any], done: Exchange) -> PQGen[None]:
             case ExecStatus.FATAL_ERROR:
                 done.error = done.error or error_from_result(result)
         if rows and result.status != ExecStatus.TUPLES_CHUNK:
-            done.reply, rows = replace(rows.as_reply(), affected=done.reply.affected), None
+            done.add_rows(rows)
+            rows = None
         if tag := result.command_status:
-            done.tags.append(tag)
-            if tag.startswith(_WRITES):
-                done.reply = replace(done.reply, affected=result.command_tuples)
+            done.add_tag(tag)
 
 
 def _copied_lines(pgconn: PGconn, *, is_binary: bool) -> PQGen[ResultSet]:

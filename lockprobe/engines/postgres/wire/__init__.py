@@ -1,0 +1,1 @@
+"""PostgreSQL's wire protocol, as the proxy between a program and the server speaks it."""

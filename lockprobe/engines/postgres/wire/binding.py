@@ -1,0 +1,106 @@
+"""Puts a statement's values in the place of its parameters, so that it means the same."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from psycopg.postgres import types
+from psycopg.sql import quote
+
+from lockprobe.model.names import EngineName
+from lockprobe.model.values import Value
+from lockprobe.sql.statement import Statement
+
+_PARAMETER = re.compile(r"\$([1-9][0-9]{0,4})")
+_INTEGERS = {"int2", "int4", "int8"}
+_INT4 = 2**31
+_ARITHMETIC = {"+", "-", "*", "/", "%", "<<", ">>", "&", "|", "#"}
+# After one of these, a parenthesis opens no function's arguments.
+_NO_FUNCTION = re.compile(r"VALUES|IN|WHERE|AND|OR|NOT|ON|SELECT|WHEN|THEN|ELSE|AS|FROM|[^\w?]*")
+
+
+class Parameter(NamedTuple):
+    value: Value
+    """A string is the server's text for a value of any type."""
+    type: int = 0
+    is_declared: bool = False
+    """Otherwise the server inferred the type, and will infer the same for a quoted value."""
+
+
+class _Place(NamedTuple):
+    """Where a parameter stands, as far as that bears on whether its type must be written."""
+
+    is_argument: bool = True
+    is_operand: bool = False
+    is_sort_key: bool = False
+
+
+def bind(sql: str, parameters: list[Parameter]) -> str:
+    statement = Statement(sql, EngineName.POSTGRES)
+    pieces, done = [], 0
+    for at, place in _places(statement):
+        word = statement.words[at]
+        if (number := int(word.text[1:])) <= len(parameters):
+            text = literal(parameters[number - 1], place)
+            is_subscripted = statement.keyword(at + 1) in ("[", ".")
+            pieces += [sql[done : word.start], f"({text})" if is_subscripted else text]
+            done = word.end
+    return "".join([*pieces, sql[done:]])
+
+
+def literal(parameter: Parameter, place: _Place = _Place()) -> str:  # noqa: B008
+    value, name = parameter.value, type_name(parameter.type)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int) and name in _INTEGERS and _can_be_bare(value, name, place):
+        return str(value) if value >= 0 else f"({value})"
+    text = quoted(value)
+    if place.is_sort_key or (parameter.is_declared and name):
+        return f"{text}::{name or 'text'}"
+    return text
+
+
+def quoted(value: Value) -> str:
+    """With no type, so that it takes the one that its place calls for."""
+    match value:
+        case None:
+            return "NULL"
+        case bytes():
+            value = f"\\x{value.hex()}"
+        case float():
+            value = str(Decimal(repr(value)))  # For the spelling of NaN and Infinity.
+    return quote(str(value).replace("\0", "")).lstrip()
+
+
+def type_name(type: int) -> str | None:
+    if not type or not (info := types.get(type)):
+        return None
+    # Without its quotes, `bit` would mean one bit.
+    name = '"bit"' if info.name == "bit" else info.name
+    return name if info.oid == type else f"{name}[]"
+
+
+def _can_be_bare(value: int, type: str, place: _Place) -> bool:
+    """A bare number is an int4 if it fits one. Another type may pick a function, or overflow."""
+    if place.is_sort_key:
+        return False
+    if type == ("int4" if abs(value) < _INT4 else "int8"):
+        return True
+    return not place.is_argument and not (type == "int8" and place.is_operand)
+
+
+def _places(statement: Statement) -> Iterator[tuple[int, _Place]]:
+    in_call, in_sort = [False], [False]
+    for at, word in enumerate(statement.keywords):
+        before, after = statement.keyword(at - 1), statement.keyword(at + 1)
+        if word in ("(", "["):
+            in_call.append(word == "[" or not _NO_FUNCTION.fullmatch(before))
+            in_sort.append(False)
+        elif word in (")", "]") and len(in_call) > 1:
+            del in_call[-1], in_sort[-1]
+        elif word in ("BY", "LIMIT", "RETURNING", "SELECT"):
+            in_sort[-1] = word == "BY"
+        elif _PARAMETER.fullmatch(word):
+            is_operand = not _ARITHMETIC.isdisjoint((before, after))
+            yield at, _Place(in_call[-1], is_operand, in_sort[-1] and before in ("BY", ","))

@@ -1,0 +1,117 @@
+"""Lets a program's connections into the scratch database, and nowhere else."""
+
+import re
+from contextlib import ExitStack
+from socket import socket
+
+from lockprobe.engines.naming import new_password
+from lockprobe.engines.postgres.connection import as_flags
+from lockprobe.engines.postgres.engine import PostgresEngine
+from lockprobe.engines.postgres.wire.link import Link
+from lockprobe.engines.postgres.wire.login import Cancel, Startup, log_in, read_first_packet, refuse
+from lockprobe.engines.postgres.wire.messages import BadMessageError, startup_packet
+from lockprobe.engines.postgres.wire.relay import PostgresRelay
+from lockprobe.engines.postgres.wire.upstream import Upstream
+from lockprobe.engines.postgres.wire.values import Values
+from lockprobe.engines.relay import LOOPBACK, Gateway
+from lockprobe.engines.wire import GoneError, Stream
+from lockprobe.model.programs import Address
+from lockprobe.model.script import SessionSettings
+
+# Those of libpq's variables that lead to another server, or ask for what the proxy refuses.
+_LEADS_ELSEWHERE = re.compile(
+    "PG(HOSTADDR|SERVICE|PASSFILE|SSL|REQUIRE|GSS|KRB|CHANNELBINDING|TARGETSESSIONATTRS"
+    "|LOADBALANCEHOSTS)"
+)
+_FALSE = (b"false", b"off", b"no", b"0")
+
+
+def gateway_for(engine: PostgresEngine) -> Gateway:
+    return PostgresGateway(engine)
+
+
+class PostgresGateway:
+    def __init__(self, engine: PostgresEngine) -> None:
+        self._engine = engine
+        self._upstream = Upstream(engine.keeper)
+        self._password = self._upstream.password or new_password()
+        self._values = Values(engine.spare)
+        self._keys: set[bytes] = set()
+        """With these, the statements of the open connections can be cancelled."""
+
+    def address(self, port: int) -> Address:
+        user, database = self._upstream.user, self._upstream.database
+        return Address(self._engine.server.engine, LOOPBACK, port, user, self._password, database)
+
+    def environment(self, address: Address, inherited: dict[str, str]) -> dict[str, str]:
+        kept = {name: each for name, each in inherited.items() if not _LEADS_ELSEWHERE.match(name)}
+        return kept | {
+            "DATABASE_URL": address.url,
+            "PGHOST": address.host,
+            "PGPORT": str(address.port),
+            "PGUSER": address.user,
+            "PGPASSWORD": address.password,
+            "PGDATABASE": address.name,
+            "PGSSLMODE": "disable",
+            "PGGSSENCMODE": "disable",
+        }
+
+    def accept(self, client: socket, settings: SessionSettings | None) -> PostgresRelay | None:
+        stream = Stream(client)
+        try:
+            match read_first_packet(stream):
+                case Startup() as startup:
+                    self._check(stream, startup.parameters)
+                    return self._let_in(stream, startup, settings)
+                case Cancel(key) if key in self._keys:
+                    self._upstream.cancel(key)
+        except BadMessageError as error:
+            raise refuse(stream, "08P01", f"it sent {error}.") from None
+        except GoneError:
+            pass
+        stream.close()  # Whoever asked to cancel waits for this.
+        return None
+
+    def _check(self, client: Stream, parameters: dict[bytes, bytes]) -> None:
+        user = parameters.get(b"user", b"")
+        database = parameters.get(b"database") or user
+        for what, asked, ours, variable in (
+            ("user", user, self._upstream.user, "PGUSER"),
+            ("database", database, self._upstream.database, "PGDATABASE"),
+        ):
+            if asked != ours.encode():
+                reason = (
+                    f"it asked for the {what} {asked.decode(errors='replace')!r}, and only the"
+                    f" scratch database can be reached. Give it the {what} in {variable} or"
+                    " DATABASE_URL."
+                )
+                raise refuse(client, "28000", reason)
+        if parameters.get(b"replication", b"0").lower() not in _FALSE:
+            reason = "it asked for replication, which is not passed on. Leave out `replication`."
+            raise refuse(client, "0A000", reason)
+
+    def _let_in(
+        self, client: Stream, startup: Startup, settings: SessionSettings | None
+    ) -> PostgresRelay:
+        ours = " ".join([self._upstream.flags, *as_flags(self._engine.settings_for(settings))])
+        # Of two flags for one setting the later wins, and any other parameter wins over both.
+        flags = b" ".join([ours.encode(), startup.parameters.get(b"options", b"")])
+        with ExitStack() as on_failure:
+            server = self._upstream.dial()
+            on_failure.callback(server.close)
+            server.write(startup_packet(startup.version, startup.parameters | {b"options": flags}))
+            server.flush()
+            greeting = log_in(client, server, self._password)
+            link = Link(client, server, greeting, lambda: self._upstream.cancel(greeting.key))
+
+            def on_exit() -> None:
+                self._keys.discard(greeting.key)
+                self._engine.dismiss(relay)
+
+            choices = b" ".join(map(b"=".join, startup.parameters.items()))
+            relay = PostgresRelay(link, self._values, choices.decode(errors="replace"), on_exit)
+            on_failure.pop_all()
+        self._keys.add(greeting.key)
+        self._engine.admit(relay)
+        link.start()
+        return relay

@@ -1,0 +1,198 @@
+"""A client and its connection to the server, and the messages that pass between them."""
+
+import codecs
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+
+from psycopg.errors import Diagnostic
+
+from lockprobe.engines.postgres.wire.login import Greeting, is_log, refuse
+from lockprobe.engines.postgres.wire.messages import (
+    SYNC,
+    TERMINATE,
+    BadMessageError,
+    Client,
+    Fields,
+    Server,
+    as_error,
+    message,
+    read_client_message,
+    read_message,
+    strings,
+)
+from lockprobe.engines.relay import ClientError
+from lockprobe.engines.wire import GoneError, Stream, readable
+from lockprobe.model.errors import ServerError
+
+_OWN = b"lockprobe's own"
+_UNPROMPTED = (Server.NOTICE, Server.NOTIFICATION, Server.PARAMETER_STATUS)
+_CANCEL_EVERY = 0.2
+_GIVE_UP_AFTER = 20.0
+_CODECS = {"WIN": "cp", "KOI8": "koi8_", "SQL_ASCII": "utf-8"}
+
+
+class Link:
+    def __init__(
+        self, client: Stream, server: Stream, greeting: Greeting, cancel: Callable[[], None]
+    ) -> None:
+        self.pid = int.from_bytes(greeting.key[:4])
+        self.encoding = "utf-8"
+        self.on_log: Callable[[Diagnostic], None] = lambda notice: None
+        self.client_wants_logs = False
+        self.fault: ClientError | None = None
+        """Why the client was sent away."""
+        self._client, self._server, self._cancel = client, server, cancel
+        self._next: bytes | None = None
+        self._is_over = False
+        for status in greeting.statuses:
+            self._note_status(status)
+
+    @property
+    def is_over(self) -> bool:
+        """Nothing more will be read from the client."""
+        return self._is_over or self._server.is_gone
+
+    @property
+    def is_connected(self) -> bool:
+        return not self._server.is_gone
+
+    def start(self) -> None:
+        self._client.write(message(Server.READY, b"I"))
+        self._client.flush()
+
+    def text(self, data: bytes) -> str:
+        return data.decode(self.encoding, "replace")
+
+    # From the client
+
+    def peek(self, until: float | None = None, *, listens: bool = True) -> bytes | None:
+        """The client's next message. None if it has gone, or the time has come.
+
+        What the server sends meanwhile is passed on. Or, unless `listens`, it ends the wait.
+        """
+        try:
+            while self._next is None and not self.is_over:
+                if not self._server.buffered:
+                    self._client.flush()
+                within = None if until is None else max(0, until - monotonic())
+                ready = readable(self._server, self._client, within=within)
+                if self._server in ready and listens:
+                    self.pass_back()
+                elif self._server in ready or not ready:
+                    break
+                else:
+                    self._next = read_client_message(self._client)
+                    if self._next[0] == Client.TERMINATE:
+                        raise GoneError
+        except BadMessageError as error:
+            self.reject(error)
+        except GoneError:
+            self._is_over, self._next = True, None
+        return self._next
+
+    def take(self) -> None:
+        self._next = None
+
+    def reject(self, error: BadMessageError) -> None:
+        self.fault = refuse(self._client, "08P01", f"it sent {error}.")
+        self._client.is_gone = self._is_over = True
+        self._next = None
+
+    # To the server and back
+
+    def send(self, data: bytes, listen: Callable[[], object]) -> None:
+        self._server.send_listening(data, listen)
+
+    def pass_back(self) -> bytes:
+        """The server's next message, which the client gets too."""
+        if not self._server.buffered:
+            self._client.flush()
+        return self._hand_over(read_message(self._server))
+
+    def flush(self) -> None:
+        self._client.flush()
+
+    def ask(self, sql: str) -> str | None:
+        """Unseen by the client. A plain query would drop its unnamed statement and portal."""
+        no_values = bytes(6)
+        request = (
+            message(Client.CLOSE, strings(b"S" + _OWN)),
+            message(Client.PARSE, strings(_OWN, sql.encode()), bytes(2)),
+            message(Client.BIND, strings(_OWN, _OWN), no_values),
+            message(Client.EXECUTE, strings(_OWN), bytes(4)),
+            message(Client.CLOSE, strings(b"P" + _OWN)),
+            message(Client.CLOSE, strings(b"S" + _OWN)),
+        )
+        self._server.write(b"".join([*request, SYNC]))
+        self._server.flush()
+        value = None
+        with suppress(GoneError):
+            while (sent := read_message(self._server))[0] != Server.READY:
+                if sent[0] == Server.DATA_ROW:
+                    value = Fields(sent).values()[0]
+                elif sent[0] in _UNPROMPTED or b"\0VFATAL\0" in sent:
+                    self._hand_over(sent)
+        return (value and self.text(value)) or None
+
+    def pass_all(self, watch: Callable[[bytes], None]) -> None:
+        """`watch` is shown each message that has SQL in it."""
+        with suppress(GoneError):
+            while sent := self.peek():
+                batch = bytearray()
+                while sent:
+                    self.take()
+                    batch += sent
+                    if sent[0] in (Client.QUERY, Client.PARSE):
+                        watch(sent)
+                    sent = self.peek(listens=False) if self._has_whole_message() else None
+                self.send(bytes(batch), self.pass_back)
+
+    def close(self) -> None:
+        """A backend keeps its socket open until it has exited, and so has let go of everything."""
+        self._is_over = True
+        self._client.flush()
+        self._client.close()
+        self._client.is_gone = True
+        try:
+            with suppress(GoneError):
+                self._await_exit()
+        finally:
+            self._server.close()
+            self._server.is_gone = True
+
+    def _await_exit(self) -> None:
+        deadline = monotonic() + _GIVE_UP_AFTER
+        if self._server.is_gone:
+            return
+        self.send(TERMINATE, self.pass_back)
+        cancel_at = monotonic() + _CANCEL_EVERY
+        while monotonic() < deadline:
+            if readable(self._server, within=_CANCEL_EVERY):
+                read_message(self._server)
+            if monotonic() >= cancel_at:  # The client has left a statement running.
+                self._cancel()
+                cancel_at = monotonic() + _CANCEL_EVERY
+        raise ServerError("the server did not end a program's connection")
+
+    def _has_whole_message(self) -> bool:
+        buffered = self._client.buffered
+        return buffered >= 5 and buffered > int.from_bytes(self._client.peek(5)[1:])
+
+    def _hand_over(self, sent: bytes) -> bytes:
+        if sent[0] == Server.NOTICE and is_log(sent):
+            self.on_log(as_error(sent, self.encoding).diag)
+            if not self.client_wants_logs:
+                return sent
+        elif sent[0] == Server.PARAMETER_STATUS:
+            self._note_status(sent)
+        self._client.write(sent)
+        return sent
+
+    def _note_status(self, status: bytes) -> None:
+        fields = Fields(status)
+        if fields.string() == b"client_encoding":
+            name = re.sub("|".join(_CODECS), lambda it: _CODECS[it[0]], fields.string().decode())
+            with suppress(LookupError):
+                self.encoding = codecs.lookup(name).name

@@ -1,0 +1,186 @@
+"""Cuts what a client sends into requests, none of which runs more than one statement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lockprobe.engines.postgres.wire.link import Link
+from lockprobe.engines.postgres.wire.messages import LONGEST, BadMessageError, Client, Fields
+
+_MOST_MESSAGES = 100_000
+_STATEMENT, _PORTAL = b"S", b"P"
+_ENDS_A_REQUEST = {
+    *(Client.QUERY, Client.EXECUTE, Client.FUNCTION_CALL, Client.FLUSH, Client.SYNC),
+    *(Client.COPY_DATA, Client.COPY_DONE, Client.COPY_FAIL),
+}
+
+
+class Column(NamedTuple):
+    name: str
+    type: int
+    is_binary: bool = False
+
+
+class Argument(NamedTuple):
+    data: bytes | None
+    is_binary: bool
+
+
+@dataclass(eq=False)
+class Prepared:
+    name: bytes
+    sql: str | None
+    """None for one that no Parse made, as PREPARE's are."""
+    declared: Sequence[int] = ()
+    """The types that the client gave its parameters. 0 leaves one to the server."""
+    inferred: Sequence[int] = ()
+    columns: Sequence[Column] = ()
+
+
+@dataclass(eq=False)
+class Portal:
+    name: bytes
+    prepared: Prepared | None
+    """None for one that no Bind made, as DECLARE's are."""
+    arguments: Sequence[Argument] = ()
+    result_formats: Sequence[int] = ()
+    columns: Sequence[Column] = ()
+    rows_sent: int | None = None
+    """None until it has been executed."""
+    cursor: str | None = None
+    """What stands for it in the texts of its statements."""
+
+
+class Execution(NamedTuple):
+    portal: Portal
+    most_rows: int
+    """0 is for all."""
+
+
+class Call(NamedTuple):
+    function: int
+    arguments: Sequence[Argument]
+
+
+class Part(NamedTuple):
+    """A message, and what it is about."""
+
+    data: bytes
+    subject: Prepared | Portal | Execution | Call | str | None = None
+
+    @property
+    def kind(self) -> int:
+        return self.data[0]
+
+
+@dataclass
+class Request:
+    parts: list[Part] = field(default_factory=list)
+    size: int = 0
+
+    @property
+    def work(self) -> Execution | Call | str | None:
+        """What it runs, if anything. A text is that of a plain query."""
+        works = (part.subject for part in self.parts[-2:])
+        return next((each for each in works if isinstance(each, Execution | Call | str)), None)
+
+    @property
+    def mentioned(self) -> list[Prepared]:
+        """Those that it parses, describes or binds, each of which locks their tables."""
+        subjects = (part.subject for part in self.parts if part.kind != Client.CLOSE)
+        found = (each.prepared if isinstance(each, Portal) else each for each in subjects)
+        return list(dict.fromkeys(each for each in found if isinstance(each, Prepared)))
+
+    @property
+    def is_sync(self) -> bool:
+        return self.parts[0].kind == Client.SYNC
+
+    @property
+    def synchronizes(self) -> bool:
+        """It ends the transaction, unless BEGIN began that."""
+        return self.parts[-1].kind in (Client.SYNC, Client.QUERY, Client.FUNCTION_CALL)
+
+
+class Requests:
+    def __init__(self, link: Link) -> None:
+        self.statements: dict[bytes, Prepared] = {}
+        """Those that the server has accepted."""
+        self.portals: dict[bytes, Portal] = {}
+        self._link = link
+        self._next, self._is_whole = Request(), False
+        self._parsed: dict[bytes, Prepared] = {}
+
+    def peek(self, until: float | None = None) -> Request | None:
+        """It stops short of a Sync, which may be a step of its own: the end of a transaction."""
+        try:
+            while not self._is_whole and (data := self._link.peek(until)):
+                if self._next.parts and data[0] in (Client.SYNC, Client.QUERY):
+                    self._is_whole = True
+                else:
+                    self._add(data)
+        except BadMessageError as error:
+            self._link.reject(error)
+        return self._next if self._is_whole else None
+
+    def take(self, *, with_sync: bool) -> Request:
+        request, self._next, self._is_whole, self._parsed = self._next, Request(), False, {}
+        last = request.parts[-1].kind
+        # Nothing is answered before a Flush or a Sync, so the client is sure to send more.
+        is_unfinished = last == Client.EXECUTE or last not in _ENDS_A_REQUEST
+        if with_sync and is_unfinished and (data := self._link.peek()) and data[0] == Client.SYNC:
+            self._link.take()
+            request.parts.append(Part(data))
+        return request
+
+    def _add(self, data: bytes) -> None:
+        self._link.take()
+        self._next.parts.append(Part(data, self._subject(data[0], Fields(data))))
+        self._next.size += len(data)
+        self._is_whole = data[0] in _ENDS_A_REQUEST
+        if self._next.size > 2 * LONGEST or len(self._next.parts) > _MOST_MESSAGES:
+            self._is_whole = False
+            raise BadMessageError("more than can be kept for one statement, with no Sync or Flush")
+
+    def _subject(
+        self, kind: int, fields: Fields
+    ) -> Prepared | Portal | Execution | Call | str | None:
+        match kind:
+            case Client.QUERY:
+                return self._link.text(fields.string())
+            case Client.PARSE:
+                name, sql = fields.string(), self._link.text(fields.string())
+                self._parsed[name] = Prepared(name, sql, fields.numbers(4))
+                return self._parsed[name]
+            case Client.BIND:
+                name, prepared = fields.string(), self._statement(fields.string())
+                self.portals[name] = Portal(name, prepared, _arguments(fields), fields.numbers(2))
+                return self.portals[name]
+            case Client.EXECUTE:
+                portal = self._portal(fields.string())
+                return Execution(portal, max(0, fields.number(4, signed=True)))
+            case Client.DESCRIBE | Client.CLOSE:
+                sort, name = fields.take(1), fields.string()
+                if sort not in (_STATEMENT, _PORTAL):
+                    raise BadMessageError("a message about neither a statement nor a portal")
+                return self._statement(name) if sort == _STATEMENT else self._portal(name)
+            case Client.FUNCTION_CALL:
+                return Call(fields.number(4), _arguments(fields))
+            case Client.PASSWORD:
+                raise BadMessageError("a password after its login")
+        return None
+
+    def _statement(self, name: bytes) -> Prepared:
+        return self._parsed.get(name) or self.statements.get(name) or Prepared(name, None)
+
+    def _portal(self, name: bytes) -> Portal:
+        return self.portals.get(name) or Portal(name, None)
+
+
+def is_binary(formats: Sequence[int], at: int) -> bool:
+    """With no formats all is text, and one stands for all."""
+    return any(formats if len(formats) == 1 else formats[at : at + 1])
+
+
+def _arguments(fields: Fields) -> list[Argument]:
+    formats = fields.numbers(2)
+    return [Argument(data, is_binary(formats, at)) for at, data in enumerate(fields.values())]
