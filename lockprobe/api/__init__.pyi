@@ -45,6 +45,7 @@ from lockprobe.model.names import (
 )
 from lockprobe.model.remedies import (
     Efficacy as Efficacy,
+    ExploredRemedies as ExploredRemedies,
     Remedy as Remedy,
     RemedyResult as RemedyResult,
 )

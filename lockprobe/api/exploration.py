@@ -13,8 +13,11 @@ from lockprobe.api.scenarios import (
     choose_scenarios,
 )
 from lockprobe.jobs.explore.explorer import Explorer
+from lockprobe.jobs.remedies.by_search import Searcher
+from lockprobe.jobs.remedies.search import try_remedies
 from lockprobe.model.errors import InputError
 from lockprobe.model.exploration import Exploration, Finding, ScenarioExploration
+from lockprobe.model.remedies import ExploredRemedies
 from lockprobe.scenario.write import to_yaml
 
 
@@ -26,11 +29,13 @@ def explore(
     max_runs: int | None = None,
     max_time: float | None = None,
     race_time: float | None = None,
+    remedies: bool = False,
 ) -> Exploration:
     """Tries the orders that keep each session's own, then races the sessions.
 
     The budgets are for each cell, and a `race_time` of 0 turns the racing off.
     A search that finds no hazard before a default budget runs out has the exit code 3.
+    With `remedies`, each change that fits a finding is then searched and raced in the same way.
     """
     if not all(budget is None or budget > 0 for budget in (max_runs, max_time)):
         raise InputError("--max-runs and --max-time must be above zero.")
@@ -41,7 +46,11 @@ def explore(
     explorer = Explorer(max_runs, max_time, race_time)
     with servers_for(db) as servers:
         cells = matrix.each_cell(chosen, servers, explorer.explore)
-    return Exploration(tuple(map(ScenarioExploration, chosen, cells)))
+        explored = tuple(map(ScenarioExploration, chosen, cells))
+        if not remedies:
+            return Exploration(explored)
+        judges = (Searcher(each, explorer, matrix, servers) for each in explored)
+        return ExploredRemedies(explored, tuple(try_remedies(each, servers) for each in judges))
 
 
 def save(finding: Finding, folder: str | Path) -> Path:

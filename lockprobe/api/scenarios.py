@@ -88,13 +88,15 @@ def find_remedies(
 
     No file is written: a change comes back as a diff.
     """
+    from lockprobe.jobs.remedies.by_rerun import Rerunner
     from lockprobe.jobs.remedies.search import try_remedies
 
     chosen = choose_scenarios(scenarios, params)
     matrix = choose_matrix(isolation, repeat, all_plans)
     with servers_for(db) as servers:
         results = matrix.run(chosen, servers)
-        return RemedyResult(results, tuple(try_remedies(each, matrix, servers) for each in results))
+        remedies = (try_remedies(Rerunner(each, matrix), servers) for each in results)
+        return RemedyResult(results, tuple(remedies))
 
 
 def choose_scenarios(choices: Iterable[ScenarioChoice], params: ParamChoice) -> list[Scenario]:

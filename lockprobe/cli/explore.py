@@ -34,6 +34,12 @@ RaceTime = Annotated[
         f" 0 turns it off. Default: {RACE_TIME:g}.",
     ),
 ]
+Remedies = Annotated[
+    bool,
+    typer.Option(
+        "--remedies", help="Try the changes that fit each finding, by searching and racing again."
+    ),
+]
 Save = Annotated[
     str | None,
     typer.Option("--save", metavar="FOLDER", help="Write each finding there, as a scenario."),
@@ -48,6 +54,7 @@ def explore(
     max_runs: MaxRuns = None,
     max_time: MaxTime = None,
     race_time: RaceTime = None,
+    remedies: Remedies = False,
     save: Save = None,
     form: Format = None,
     output: Outputs = None,
@@ -72,6 +79,7 @@ def explore(
                 max_runs=max_runs,
                 max_time=max_time,
                 race_time=race_time,
+                remedies=remedies,
             )
         others = {"json": lambda: exploration_json(result)}
         destinations.write(Views(lambda: exploration_report(result), others, is_gate=True))

@@ -81,14 +81,11 @@ def _run_views(result: "api.RunResult", verbose: bool) -> Views:
         return run_report(result, verbose=verbose)
 
     def as_json() -> str:
-        from lockprobe.report.remedies import remedies_json
+        from lockprobe.report.remedies import with_remedies
         from lockprobe.report.run_json import document, scenario_json
 
-        if isinstance(result, api.RemedyResult):
-            parts = [remedies_json(each, verbose=verbose) for each in result.remedies]
-        else:
-            parts = [scenario_json(each, verbose=verbose) for each in result.scenarios]
-        return document({"scenarios": parts})
+        parts = [scenario_json(each, verbose=verbose) for each in result.scenarios]
+        return document({"scenarios": with_remedies(parts, result, verbose=verbose)})
 
     def as_html() -> str:
         from lockprobe.report.html.run import run_html

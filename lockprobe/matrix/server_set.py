@@ -1,6 +1,6 @@
 """The servers of a run: each is started when first needed, and all are removed at the end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -67,6 +67,12 @@ class ServerHandle:
                 self._engine.ping()
         except ServerError as error:
             self._failure = error
+
+    def with_settings(self, settings: Mapping[str, str]) -> "ServerHandle":
+        """Another server like this one, for the caller to close."""
+        merged = tuple({**dict(self.target.settings), **settings}.items())
+        target = replace(self.target, engines=(self.server.engine,), settings=merged)
+        return ServerHandle(target, self._options, self.stop)
 
     def report(self, text: str) -> None:
         self._options.progress(str(self.target), text)

@@ -1,12 +1,15 @@
-"""What `run --remedies` adds: each change that helps, as a diff, and then those that do not."""
+"""What `--remedies` adds: each change that helps, as a diff, and then those that do not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from lockprobe.diagnosis.wording import listing, step_list
+from lockprobe.diagnosis.wording import listing, plural, step_list
+from lockprobe.model.exploration import CellExploration, Exploration, ScenarioExploration
 from lockprobe.model.remedies import (
     EffectKind,
     Efficacy,
+    ExploredRemedies,
     Problem,
+    ProblemKind,
     Remedy,
     RemedyResult,
     ScenarioRemedies,
@@ -14,11 +17,12 @@ from lockprobe.model.remedies import (
 from lockprobe.model.results import RunResult
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
 from lockprobe.report.places import Places, grouped
-from lockprobe.report.run_json import Json, cell_identity, cell_json, scenario_json
+from lockprobe.report.run_json import Json, cell_identity, cell_json
 
 _TITLES = {
     Efficacy.WORKS: ("Works", Tone.GOOD),
     Efficacy.PARTLY: ("Works only in some cells", Tone.WARNING),
+    Efficacy.NOT_PROVEN: ("Not proven", Tone.WARNING),
     Efficacy.NO_HELP: ("Does not help", Tone.PLAIN),
     Efficacy.NOT_TRIED: ("Could not be tried", Tone.PLAIN),
 }
@@ -28,12 +32,18 @@ _LABELS = {
     EffectKind.NEW_ERROR: "new error",
     EffectKind.LOST_PROTECTION: "lost protection",
     EffectKind.ISOLATION: "also",
+    EffectKind.MISSING_ROW: "missing row",
+}
+_NOUNS = {
+    ProblemKind.SERIALIZATION: "serialization failure",
+    ProblemKind.DUPLICATE_KEY: "duplicate key",
+    ProblemKind.INVARIANT: "broken invariant",
 }
 
 
-def remedy_report(result: RunResult) -> Iterator[Block]:
+def remedy_report(result: RunResult | Exploration) -> Iterator[Block]:
     """Nothing, for a run that tried none."""
-    for found in result.remedies if isinstance(result, RemedyResult) else ():
+    for found in result.remedies if isinstance(result, RemedyResult | ExploredRemedies) else ():
         yield from _blocks(found)
 
 
@@ -45,7 +55,7 @@ def _blocks(found: ScenarioRemedies) -> Iterator[Block]:
         if remedy.efficacy is Efficacy.WORKS and remedy.side_effects:
             # READ COMMITTED ends the deadlock that stops write skew, too.
             title, tone = "Works, with side effects", Tone.WARNING
-        helps = remedy.efficacy in (Efficacy.WORKS, Efficacy.PARTLY)
+        helps = remedy.efficacy in (Efficacy.WORKS, Efficacy.PARTLY, Efficacy.NOT_PROVEN)
         facts = [*_trials(remedy, places), *(_costs(remedy, places) if helps else ())]
         yield Callout(title, f"{remedy.description}.", facts, tone)
         if helps and remedy.diff:
@@ -57,9 +67,18 @@ def _blocks(found: ScenarioRemedies) -> Iterator[Block]:
         yield Paragraph("No wait or deadlock was seen, so nothing was tried.")
 
 
-def remedies_json(found: ScenarioRemedies, *, verbose: bool) -> Json:
+def with_remedies(
+    scenarios: Sequence[Json], result: RunResult | Exploration, *, verbose: bool = False
+) -> Sequence[Json]:
+    """The JSON of the result's scenarios, with the fields that they gain if any were tried."""
+    if not isinstance(result, RemedyResult | ExploredRemedies):
+        return scenarios
+    pairs = zip(scenarios, result.remedies, strict=True)
+    return [{**scenario, **_fields(found, verbose)} for scenario, found in pairs]
+
+
+def _fields(found: ScenarioRemedies, verbose: bool) -> Json:
     return {
-        **scenario_json(found.result, verbose=verbose),
         "problems": list(map(_problem_json, found.problems)),
         "remedies": [_remedy_json(remedy, verbose) for remedy in found.remedies],
     }
@@ -69,10 +88,23 @@ def _trials(remedy: Remedy, places: Places) -> Iterator[tuple[str, str]]:
     if remedy.reason:
         yield "reason", remedy.reason
     ordered = sorted(remedy.trials, key=lambda trial: trial.failure is not None)
-    alike = grouped(((trial.problem, trial.failure), trial.cell) for trial in ordered)
-    for (problem, failure), cells in alike.items():
+    alike = grouped(((each.problem, each.failure, each.doubt), each.cell) for each in ordered)
+    for (problem, failure, doubt), cells in alike.items():
         text = f"{_name(problem)}, on {places.cells(cells)}"
-        yield ("fails for", f"{text}: {failure}") if failure else ("cures", text)
+        if failure:
+            yield "fails for", f"{text}: {failure}"
+        else:
+            yield ("may cure", f"{text}. {doubt}") if doubt else ("cures", text)
+    if remedy.search and any(trial.is_cured for trial in remedy.trials):
+        yield "tried by", _effort(remedy.search)
+
+
+def _effort(search: ScenarioExploration) -> str:
+    runs = plural(sum(cell.runs for cell in search.cells), "run")
+    is_complete = not any(cell.incomplete for cell in search.cells)
+    rounds = sum(cell.rounds for cell in search.cells)
+    racing = f"{plural(rounds, 'round')} of racing" if rounds else "no racing"
+    return f"a {'complete' if is_complete else 'partial'} search of {runs}, and {racing}"
 
 
 def _costs(remedy: Remedy, places: Places) -> Iterator[tuple[str, str]]:
@@ -85,11 +117,12 @@ def _costs(remedy: Remedy, places: Places) -> Iterator[tuple[str, str]]:
 
 
 def _name(problem: Problem) -> str:
-    return f"the {'deadlock' if problem.is_deadlock else 'wait'} of {step_list(problem.steps)}"
+    noun = _NOUNS.get(problem.kind, problem.kind)
+    return f"the {noun} of {step_list(problem.steps)}" if problem.steps else f"the {noun}"
 
 
 def _problem_json(problem: Problem) -> Json:
-    return {"kind": "deadlock" if problem.is_deadlock else "wait", "steps": problem.steps}
+    return {"kind": problem.kind, "steps": problem.steps}
 
 
 def _remedy_json(remedy: Remedy, verbose: bool) -> Json:
@@ -100,13 +133,15 @@ def _remedy_json(remedy: Remedy, verbose: bool) -> Json:
         "reason": remedy.reason,
         "cost": remedy.cost,
         "diff": remedy.diff,
+        "settings": dict(remedy.settings),
         "problems": list(map(_problem_json, remedy.problems)),
         "trials": [
             {
                 "problem": _problem_json(trial.problem),
                 "cell": cell_identity(trial.cell),
-                "cured": trial.failure is None,
+                "cured": trial.is_cured,
                 "failure": trial.failure,
+                "doubt": trial.doubt,
             }
             for trial in remedy.trials
         ],
@@ -115,4 +150,15 @@ def _remedy_json(remedy: Remedy, verbose: bool) -> Json:
             for each in remedy.side_effects
         ],
         "cells": remedy.rerun and [cell_json(cell, verbose=verbose) for cell in remedy.rerun.cells],
+        "searches": remedy.search and list(map(_search_json, remedy.search.cells)),
+    }
+
+
+def _search_json(explored: CellExploration) -> Json:
+    return {
+        "cell": cell_identity(explored.cell),
+        "runs": explored.runs,
+        "rounds": explored.rounds,
+        "complete": explored.is_complete,
+        "findings": [finding.kind for finding in explored.findings],
     }

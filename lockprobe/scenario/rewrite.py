@@ -2,18 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 
 from lockprobe.model.errors import InputError
+from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Text
 from lockprobe.scenario.document import compose
 from lockprobe.scenario.edit import end_of_value
 from lockprobe.scenario.nodes import Items, Node, Pairs, Placed, Scalar
 from lockprobe.scenario.splices import Splice, spliced
 
-_PLAIN = re.compile(r"[\w (),.-]+")
+_PLAIN = re.compile(r"[A-Za-z][^#:\\\n]*(?<! )")
+_Data = str | Mapping[str, "_Data"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,63 @@ class AddSetup:
     engine_key: str | None = None
 
 
-Edit = Reword | Put | AddSetup
+@dataclass(frozen=True)
+class Redefine:
+    """A change to a routine of a setup `file`, made by replacing the routine afterwards."""
+
+    definition: str
+    splice: Splice
+    engine_key: str | None = None
+
+
+@dataclass(frozen=True)
+class AddStep:
+    beside: int
+    """The number of the step that it goes before, or after."""
+    session: str
+    sql: str
+    after: bool = False
+    save: str | None = None
+    engine_key: str | None = None
+    """On other engines the step is turned off."""
+
+
+@dataclass(frozen=True)
+class AddPause:
+    after: int
+    session: str
+
+
+@dataclass(frozen=True)
+class Save:
+    step: int
+    name: str
+
+
+Edit = Reword | Put | AddSetup | Redefine | AddStep | AddPause | Save
+
+
+def renumbered(number: int, edits: Sequence[Edit]) -> int:
+    """A step's number once the edits are made."""
+    return number + sum(each.beside + each.after <= number for each, *_ in _new_steps(edits))
+
+
+def _new_steps(edits: Sequence[Edit]) -> list[list[AddStep]]:
+    """What is added at one place for different engines makes one step."""
+    steps: list[list[AddStep]] = []
+    for edit in (each for each in edits if isinstance(each, AddStep)):
+        twins = (
+            step
+            for step in steps
+            if edit.engine_key
+            and (step[0].beside, step[0].after) == (edit.beside, edit.after)
+            and all(each.engine_key not in (None, edit.engine_key) for each in step)
+        )
+        if step := next(twins, None):
+            step.append(edit)
+        else:
+            steps.append([edit])
+    return steps
 
 
 def rewritten(source: str, file: str, edits: Sequence[Edit]) -> str:
@@ -51,12 +110,17 @@ def rewritten(source: str, file: str, edits: Sequence[Edit]) -> str:
     for start, scalar in sorted(scalars.items(), reverse=True):
         if splices := [edit.splice for edit in rewordings if edit.text == scalar.text]:
             source = _reworded(source, start, scalar, splices)
+    for edit in edits:
+        if isinstance(edit, Save):
+            source = _with_save(source, edit)
+    source = _with_steps(source, edits)
+    for edit in (*edits, *_redefinitions(edits)):
+        if isinstance(edit, AddSetup):
+            source = _with_setup(source, edit)
     # Each new entry goes first in its mapping.
     for edit in reversed(edits):
         if isinstance(edit, Put):
             source = _put(source, edit)
-        elif isinstance(edit, AddSetup):
-            source = _with_setup(source, edit)
     return source
 
 
@@ -77,6 +141,8 @@ def _reworded(source: str, start: int, scalar: Scalar, splices: Sequence[Splice]
     def written_as(yaml: str) -> str:
         return spliced(source, [Splice(start, start + len(scalar.source.rstrip()), yaml)])
 
+    if any(one.end > other.start for one, other in pairwise(sorted(set(splices)))):
+        raise InputError(f"{scalar.where}: Several steps share this SQL, and each needs its own.")
     meant = spliced(scalar, splices)
     draft = written_as(_spliced_in_place(scalar, splices).rstrip())
     # An escape shifts the words, and the new ones may need quotes that the old did not.
@@ -132,22 +198,116 @@ def _before(source: str, node: Placed, new: str) -> str:
     return spliced(source, [Splice(start, start, new)])
 
 
+def _redefinitions(edits: Sequence[Edit]) -> Iterator[AddSetup]:
+    changes = [edit for edit in edits if isinstance(edit, Redefine)]
+    for definition, key in dict.fromkeys((each.definition, each.engine_key) for each in changes):
+        sql = spliced(
+            definition, (each.splice for each in changes if each.definition == definition)
+        )
+        sql = re.sub(r"(?i)\bCREATE(\s+OR\s+REPLACE)?", "CREATE OR REPLACE", sql, count=1)
+        yield AddSetup(escaped(sql), key)
+
+
+def escaped(sql: str) -> str:
+    """As a scenario has to write it, so that no part is taken for a param."""
+    return sql.replace("${", "\\${")
+
+
 def _with_setup(source: str, edit: AddSetup) -> str:
-    root = compose(source, "")
-    assert isinstance(root, Pairs)
-    key, items = _entry(root, "setup") if "setup" in root else (None, None)
-    if not (key and isinstance(items, Items)):
+    root = _root(source)
+    items = _entry(root, "setup")[1] if "setup" in root else None
+    if not isinstance(items, Items):
         raise InputError("The scenario has no setup to add to.")
-    lines, quoted = source.split("\n"), json.dumps(edit.sql, ensure_ascii=False)
+    entry = {edit.engine_key: edit.sql} if edit.engine_key else edit.sql
+    return _inserted(source, "setup", len(items), entry)
+
+
+def _with_steps(source: str, edits: Sequence[Edit]) -> str:
+    places = [place for place, _ in _steps(source)]
+    entries: list[tuple[int, bool, _Data]] = [
+        (places[edit.after - 1] + 1, False, {"wait": edit.session})
+        for edit in edits
+        if isinstance(edit, AddPause)
+    ]
+    for first, *others in _new_steps(edits):
+        by_engine = {each.engine_key or "": each.sql for each in (first, *others)}
+        has_all = {engine.traits.family for engine in EngineName} <= by_engine.keys()
+        sql = by_engine.get("") or (by_engine if has_all else {**by_engine, "default": ""})
+        step: _Data = {first.session: sql, **({"save": first.save} if first.save else {})}
+        entries.append((places[first.beside - 1] + first.after, not first.after, step))
+    source = _with_together_renumbered(source, edits)
+    entries.sort(key=lambda each: each[:2])
+    for place, _, entry in reversed(entries):
+        source = _inserted(source, "steps", place, entry)
+    return source
+
+
+def _with_together_renumbered(source: str, edits: Sequence[Edit]) -> str:
+    root = _root(source)
+    names = [_entry(step, "name")[1] for _, step in _steps(source) if "name" in step]
+    members = _scalars(_entry(root, "together")[1]) if "together" in root else ()
+    splices = (
+        Splice(start, start + len(each.source), str(renumbered(int(each), edits)))
+        for each in members
+        if each.isdecimal() and each not in names
+        for start in [_offset(source, each)]
+    )
+    return spliced(source, splices)
+
+
+def _with_save(source: str, edit: Save) -> str:
+    _, step = _steps(source)[edit.step - 1]
+    first, *_ = step
+    if first.in_flow:
+        return _before(source, first, f'"save": "{edit.name}", ')
+    lines = source.split("\n")
+    end = end_of_value(lines, max(step, key=lambda key: key.where.line))
+    lines.insert(end, f"{' ' * first.column}save: {edit.name}")
+    return "\n".join(lines)
+
+
+def _inserted(source: str, name: str, place: int, entry: _Data) -> str:
+    """With one more entry in one of the file's lists, in the style of that list."""
+    root, lines = _root(source), source.split("\n")
+    key, items = _entry(root, name)
+    assert isinstance(items, Items)
     if dash := re.match(r" *- ", lines[items.where.line - 1]):
-        sql = edit.sql if _PLAIN.fullmatch(edit.sql) else quoted
-        entry = f"{edit.engine_key}: {sql}" if edit.engine_key else sql
-        lines.insert(end_of_value(lines, key), dash[0] + entry)
+        end = end_of_value(lines, key)
+        starts = [at for at in range(key.where.line, end) if lines[at].startswith(dash[0][:-1])]
+        at = [*starts, end][place]
+        lines.insert(at, dash[0] + f"\n{' ' * len(dash[0])}".join(_block(entry)))
         return "\n".join(lines)
+    flow = json.dumps(entry, ensure_ascii=False)
+    if place < len(items):
+        following = items[place]
+        lead = lines[following.where.line - 1][: following.column]
+        return _before(source, following, f"{flow}, " if lead.strip() else f"{flow},\n{lead}")
     later = (start for each in root if (start := _offset(source, each)) > _offset(source, key))
     listed = source[: source.rindex("]", 0, min(later, default=len(source)))].rstrip()
-    entry = f"{{{edit.engine_key}: {quoted}}}" if edit.engine_key else quoted
-    return f"{listed.removesuffix(',')}, {entry}{source[len(listed) :]}"
+    return f"{listed.removesuffix(',')}, {flow}{source[len(listed) :]}"
+
+
+def _block(data: _Data) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data if _PLAIN.fullmatch(data) else json.dumps(data, ensure_ascii=False)
+        return
+    for key, value in data.items():
+        if isinstance(value, str):
+            yield f"{key}: {next(_block(value))}"
+        else:
+            yield from (f"{key}:", *(f"  {line}" for line in _block(value)))
+
+
+def _root(source: str) -> Pairs:
+    root = compose(source, "")
+    assert isinstance(root, Pairs)
+    return root
+
+
+def _steps(source: str) -> list[tuple[int, Pairs]]:
+    """Each with its place in the list, where the pauses count too."""
+    entries = enumerate(_entry(_root(source), "steps")[1])
+    return [(at, each) for at, each in entries if isinstance(each, Pairs) and "wait" not in each]
 
 
 def _entry(pairs: Pairs, name: str) -> tuple[Scalar, Node]:

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from lockprobe import InputError
-from lockprobe.jobs.remedies.columns import index_columns
+from lockprobe.jobs.remedies.proposals.indexes import index_columns
 from lockprobe.jobs.remedies.patch import patch
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.scenario.load import from_data, load, loads

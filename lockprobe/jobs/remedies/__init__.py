@@ -1,1 +1,1 @@
-"""`run --remedies`: tries the changes that fit the cause of each wait and deadlock."""
+"""`--remedies`: tries the changes that fit the cause of each problem that was found."""

@@ -6,17 +6,26 @@ from dataclasses import dataclass
 from difflib import unified_diff
 from pathlib import Path
 
+from lockprobe.model.errors import InputError
 from lockprobe.model.scenario import Scenario
 from lockprobe.scenario.find import BUILT_IN
 from lockprobe.scenario.load import reload
 from lockprobe.scenario.params import override
-from lockprobe.scenario.rewrite import Edit, rewritten
+from lockprobe.scenario.rewrite import Edit, Put, renumbered, rewritten
 
 
 @dataclass(frozen=True)
 class Patch:
     scenario: Scenario
     diff: str
+    numbers: tuple[int, ...]
+    """The number that each of the old steps has now."""
+    pinned: frozenset[str]
+    """The sessions whose settings it means to change."""
+
+    def old_number(self, number: int) -> int | None:
+        """None for a step that was added."""
+        return self.numbers.index(number) + 1 if number in self.numbers else None
 
 
 def patch(scenario: Scenario, edits: Sequence[Edit]) -> Patch:
@@ -28,7 +37,13 @@ def patch(scenario: Scenario, edits: Sequence[Edit]) -> Patch:
     line_end = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
     new = bom + new.replace("\n", line_end)
     changed = _with_params_of(scenario, reload(scenario, new))
-    return Patch(changed, "".join(_diff(old, new, _name(file))))
+    numbers = tuple(renumbered(step.number, edits) for step in scenario.steps)
+    kept = [step.session for step in changed.steps if step.number in numbers]
+    if kept != [step.session for step in scenario.steps]:
+        raise InputError("No step can be added among steps that are aliases.")
+    paths = (edit.path for edit in edits if isinstance(edit, Put))
+    pinned = frozenset(path[1] for path in paths if path[0] == "sessions")
+    return Patch(changed, "".join(_diff(old, new, _name(file))), numbers, pinned)
 
 
 def _with_params_of(chosen: Scenario, changed: Scenario) -> Scenario:

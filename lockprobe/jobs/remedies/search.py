@@ -1,103 +1,150 @@
-"""Gathers the proposals for a run's problems, and runs each on every server."""
+"""Tries each candidate on every server, and ranks them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 
-from lockprobe.jobs.remedies.effects import failure, side_effects
+from lockprobe.jobs.remedies.candidates import Candidate, gather
+from lockprobe.jobs.remedies.judge import Evidence, Experiment, Judge
 from lockprobe.jobs.remedies.patch import patch
-from lockprobe.jobs.remedies.problems import problems_in
-from lockprobe.jobs.remedies.proposals import Proposal, proposals
-from lockprobe.jobs.remedies.sources import Sources
-from lockprobe.matrix.cells import Matrix
-from lockprobe.matrix.server_set import ServerSet
-from lockprobe.model.errors import InputError
-from lockprobe.model.remedies import (
-    EffectKind,
-    Efficacy,
-    Problem,
-    Remedy,
-    ScenarioRemedies,
-    SideEffect,
-    Trial,
-)
-from lockprobe.model.results import Cell, ScenarioResult
-from lockprobe.scenario.rewrite import Edit, Put
+from lockprobe.jobs.remedies.proposals.proposal import Proposal
+from lockprobe.matrix.server_set import ServerHandle, ServerSet
+from lockprobe.model.errors import InputError, ServerError
+from lockprobe.model.remedies import EffectKind, Efficacy, Remedy, ScenarioRemedies, SideEffect
+
+_GRAVE = (EffectKind.LOST_PROTECTION, EffectKind.MISSING_ROW)
+_MOST_SEQUELS = 2
+"""How many more changes may be added to one, and how many are tried for each."""
+_PIECED = "The words to change are pieced together from params, or shared with other engines."
+_BORROWED = "A server given by URL keeps its settings. Name an engine with --db to try this."
 
 
-@dataclass
-class _Candidate:
-    """One proposal, over all the cells that led to it: each engine may have SQL of its own."""
-
-    proposal: Proposal
-    problems: dict[Problem, None] = field(default_factory=dict)
-    edits: dict[Edit | None, None] = field(default_factory=dict)
-
-
-def try_remedies(result: ScenarioResult, matrix: Matrix, servers: ServerSet) -> ScenarioRemedies:
-    problems: dict[Problem, None] = {}
-    candidates: dict[str, _Candidate] = {}
-    for ending in (ending for cell in result.cells for ending in cell.endings):
-        for problem, links in problems_in(ending).items():
-            problems[problem] = None
-            for proposal in proposals(Sources(result.scenario, ending), links):
-                candidate = candidates.setdefault(proposal.description, _Candidate(proposal))
-                candidate.problems[problem] = None
-                candidate.edits.update(dict.fromkeys(proposal.edits))
-    remedies = [_try(each, result, matrix, servers) for each in candidates.values()]
-    remedies.sort(key=lambda remedy: list(Efficacy).index(remedy.efficacy))
-    return ScenarioRemedies(result, tuple(problems), tuple(remedies))
+def try_remedies(judge: Judge, servers: ServerSet) -> ScenarioRemedies:
+    problems, candidates = gather(judge, judge.cases, servers)
+    firsts = [each for each in candidates if not each.proposal.is_fallback]
+    remedies = [_try(each, judge, servers) for each in firsts]
+    for candidate, remedy in list(zip(firsts, remedies, strict=True)):
+        if not _is_covered(candidate, remedies):
+            remedies += _completed(candidate, remedy, judge, servers, _MOST_SEQUELS)
+    for candidate in candidates:
+        if candidate.proposal.is_fallback and not _is_covered(candidate, remedies):
+            remedies.append(_try(candidate, judge, servers))
+    return ScenarioRemedies(judge.result, tuple(problems), tuple(sorted(remedies, key=_rank)))
 
 
-def _try(
-    candidate: _Candidate, result: ScenarioResult, matrix: Matrix, servers: ServerSet
-) -> Remedy:
-    proposal, problems = candidate.proposal, tuple(candidate.problems)
+def _completed(
+    candidate: Candidate, remedy: Remedy, judge: Judge, servers: ServerSet, depth: int
+) -> list[Remedy]:
+    """The change together with those for the problems behind its own, if some such set helps."""
+    if not (depth and candidate.is_plain_edit and remedy.rerun):
+        return []
+    changed = patch(judge.result.scenario, list(filter(None, candidate.edits)))
+    _, sequels = gather(judge, partial(judge.sequels, remedy, changed), servers)
+    fitting = (each for each in sequels if each.is_plain_edit and not each.proposal.is_fallback)
+    for sequel in islice(fitting, _MOST_SEQUELS):
+        if not sequel.edits.keys() <= candidate.edits.keys():
+            both = candidate.followed_by(sequel)
+            tried = _try(both, judge, servers)
+            if any(trial.is_cured for trial in tried.trials):
+                return [tried]
+            if completed := _completed(both, tried, judge, servers, depth - 1):
+                return completed
+    return []
+
+
+def _try(candidate: Candidate, judge: Judge, servers: ServerSet) -> Remedy:
+    proposal, problems = candidate.proposal, tuple(dict(candidate.aims))
     remedy = Remedy(
-        proposal.kind, proposal.description, proposal.cost, problems, Efficacy.NOT_TRIED
+        proposal.kind,
+        proposal.description,
+        proposal.cost,
+        problems,
+        Efficacy.NOT_TRIED,
+        settings=proposal.settings,
     )
     if None in candidate.edits:
-        return replace(remedy, reason="The words to change are pieced together from params.")
-    edits = list(filter(None, candidate.edits))
+        return replace(remedy, reason=_PIECED)
+    own = [handle for _, handle in candidate.aims if not handle.target.url]
+    if proposal.settings and not own:
+        return replace(remedy, reason=_BORROWED)
     try:
-        changed = patch(result.scenario, edits)
+        changed = patch(judge.result.scenario, list(filter(None, candidate.edits)))
         servers.each(lambda handle: handle.report(f"trying a remedy: {proposal.description}"))
-        (rerun,) = matrix.run([changed.scenario], servers)
+        with _stand_ins(own if proposal.settings else [], proposal.settings) as stand_ins:
+            evidence = judge.judge(Experiment(proposal, problems, changed, servers, stand_ins))
     except InputError as error:
         return replace(remedy, reason=str(error).partition("\n")[0])
-    aims = {number for problem in problems for number in problem.steps}
-    trials: list[Trial] = []
-    effects: list[SideEffect] = []
-    for before, after in zip(result.cells, rerun.cells, strict=True):
-        if before.steps:
-            present = {problem for ending in before.endings for problem in problems_in(ending)}
-            here = (problem for problem in problems if problem in present)
-            trials += (Trial(each, before, failure(each, before, after)) for each in here)
-            effects += side_effects(changed.scenario, before, after, aims)
-            effects += _pinned_along(edits, before, after)
+    if proposal.settings:
+        restarted = [handle.server for handle in own]
+        evidence.trials = [each for each in evidence.trials if each.cell.server in restarted]
+    efficacy, reason = _verdict(proposal, evidence)
     return replace(
         remedy,
-        efficacy=_efficacy(trials, effects),
-        diff=changed.diff,
-        rerun=rerun,
-        trials=tuple(trials),
-        side_effects=tuple(effects),
+        efficacy=efficacy,
+        reason=reason,
+        diff=changed.diff or None,
+        rerun=evidence.rerun,
+        search=evidence.search,
+        trials=tuple(evidence.trials),
+        side_effects=(*evidence.side_effects, *_foreseen(proposal, evidence)),
     )
 
 
-def _pinned_along(edits: Sequence[Edit], before: Cell, after: Cell) -> Iterator[SideEffect]:
-    meant = {edit.path[1] for edit in edits if isinstance(edit, Put)}
-    for name, settings in after.sessions.items():
-        if name not in meant and settings.isolation is not before.sessions[name].isolation:
-            text = f"{name} runs at {settings.isolation.sql} too, since it shares that setting"
-            yield SideEffect(EffectKind.ISOLATION, before, text)
+@contextmanager
+def _stand_ins(
+    handles: Sequence[ServerHandle], settings: Mapping[str, str]
+) -> Iterator[Mapping[ServerHandle, ServerHandle]]:
+    stand_ins = {handle: handle.with_settings(settings) for handle in handles}
+    try:
+        yield stand_ins
+    finally:
+        leftovers = list(filter(None, map(ServerHandle.close, stand_ins.values())))
+    if leftovers:
+        raise ServerError("\n".join(leftovers))
 
 
-def _efficacy(trials: Sequence[Trial], effects: Sequence[SideEffect]) -> Efficacy:
+def _verdict(proposal: Proposal, evidence: Evidence) -> tuple[Efficacy, str | None]:
+    trials = evidence.trials
     if all(trial.failure for trial in trials):
-        return Efficacy.NO_HELP
-    # To queue is how a deadlock is avoided.
-    may_wait = any(trial.problem.is_deadlock for trial in trials)
-    harms = [EffectKind.NEW_ERROR, *([] if may_wait else [EffectKind.NEW_WAIT])]
-    if any(trial.failure for trial in trials) or any(each.kind in harms for each in effects):
-        return Efficacy.PARTLY
-    return Efficacy.WORKS
+        return Efficacy.NOT_PROVEN if proposal.handicap else Efficacy.NO_HELP, proposal.handicap
+    if not any(trial.is_cured for trial in trials):
+        return Efficacy.NOT_PROVEN, None
+    if evidence.does_harm or any(trial.failure for trial in trials):
+        return Efficacy.PARTLY, None
+    if any(trial.doubt for trial in trials):
+        return Efficacy.NOT_PROVEN, None
+    return Efficacy.NOT_PROVEN if evidence.doubt else Efficacy.WORKS, evidence.doubt
+
+
+def _foreseen(proposal: Proposal, evidence: Evidence) -> Iterator[SideEffect]:
+    """What the change is known to do, where the run did not happen to show it."""
+    if proposal.effect and all(each.kind != proposal.effect[0] for each in evidence.side_effects):
+        kind, text = proposal.effect
+        cells = {id(trial.cell): trial.cell for trial in evidence.trials if not trial.failure}
+        yield from (SideEffect(kind, cell, text) for cell in cells.values())
+
+
+def _is_safe(remedy: Remedy) -> bool:
+    return not any(each.kind in _GRAVE for each in remedy.side_effects)
+
+
+def _is_covered(candidate: Candidate, remedies: Sequence[Remedy]) -> bool:
+    """Each of its problems has a safe cure on each server, at one level if not at all."""
+    trials = (trial for each in remedies if _is_safe(each) for trial in each.trials)
+    cured = [(trial.problem, trial.cell.server) for trial in trials if trial.is_cured]
+    return all((problem, handle.server) in cured for problem, handle in candidate.aims)
+
+
+def _rank(remedy: Remedy) -> tuple[object, ...]:
+    """A safe change that works in some cells comes before one that works by losing something."""
+    helps = remedy.efficacy in (Efficacy.WORKS, Efficacy.PARTLY)
+    kinds = {each.kind for each in remedy.side_effects if helps}
+    severities = sorted(map(list(EffectKind).index, kinds), reverse=True)
+    return (
+        not helps,
+        helps and not _is_safe(remedy),
+        list(Efficacy).index(remedy.efficacy),
+        severities,
+    )
