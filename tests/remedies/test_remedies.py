@@ -8,6 +8,7 @@ import pytest
 
 import lockprobe
 from lockprobe.scenario.load import loads
+from tests.remedies.support import effects, failures, remedies
 from tests.support import ACCOUNTS, cli, outcomes
 
 CLAIM = f"""{ACCOUNTS}
@@ -26,19 +27,6 @@ steps:
   - a: COMMIT
   - b: COMMIT
 """
-
-
-def remedies(lab, text, level="read-committed"):
-    (found,) = lockprobe.find_remedies(loads(text), db=lab.databases, isolation=level).remedies
-    return {remedy.kind: remedy for remedy in found.remedies}
-
-
-def effects(remedy):
-    return [(str(each.kind), each.text) for each in remedy.side_effects]
-
-
-def failures(remedy):
-    return [trial.failure for trial in remedy.trials]
 
 
 def test_skip_locked_frees_a_claim_and_changes_its_rows(lab):
