@@ -18,6 +18,7 @@ from lockprobe.report.blocks import Block, Callout, Entry, Heading, Paragraph, T
 from lockprobe.report.comparison import absent, by_params, column_heads, sweep_rows
 from lockprobe.report.places import Places, grouped
 from lockprobe.report.races import race_facts, race_json, rate
+from lockprobe.report.remedies import remedy_report, with_remedies
 from lockprobe.report.run import failures, notes, servers, title
 from lockprobe.report.run_json import Json, cell_json, document
 from lockprobe.sql.shorten import shorten
@@ -38,6 +39,7 @@ def exploration_report(exploration: Exploration) -> Iterator[Block]:
         yield from _findings(scenario.cells, places)
         yield from _coverage(scenario.cells, places)
         yield from notes(result.cells, places)
+    yield from remedy_report(exploration)
     is_raced = any(cell.rounds for each in exploration.scenarios for cell in each.cells)
     yield Paragraph(f"{_RACED if is_raced else _NOT_RACED} Only this data was tried.")
     yield from servers([_as_result(exploration.scenarios[0])])
@@ -48,7 +50,7 @@ def exploration_json(exploration: Exploration) -> str:
         {"name": each.scenario.name, "cells": list(map(_cell_json, each.cells))}
         for each in exploration.scenarios
     ]
-    return document({"scenarios": scenarios})
+    return document({"scenarios": with_remedies(scenarios, exploration)})
 
 
 def _cell_json(explored: CellExploration) -> Json:

@@ -5,13 +5,13 @@ import subprocess
 import pytest
 
 from lockprobe import InputError
-from lockprobe.jobs.remedies.proposals.indexes import index_columns
 from lockprobe.jobs.remedies.patch import patch
+from lockprobe.jobs.remedies.proposals.indexes import index_columns
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.scenario.load import from_data, load, loads
 from lockprobe.scenario.params import combinations, override
 from lockprobe.scenario.prepare import prepare
-from lockprobe.scenario.rewrite import AddSetup, Put, Reword
+from lockprobe.scenario.rewrite import AddPause, AddSetup, AddStep, Put, Reword, Save
 from lockprobe.scenario.splices import Splice
 from lockprobe.sql.statement import split
 
@@ -79,6 +79,37 @@ def test_sql_is_changed_in_place_or_else_quoted(step, expected):
     new = patch(old, [reword(text, "UPDATE", "UPDATE, x")]).scenario
     assert expected in new.source
     assert [turn.text for turn in script(new).steps] == [f"{text.value}, x", "SELECT 2"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "steps:\n  - a: SELECT 1\n  - wait: a\n  # why\n  - name: last\n    b: |\n      SELECT 2\n",
+        "steps:\n- {a: SELECT 1}\n-\n  b: SELECT 2\ntitle: t",
+        "steps: [{a: SELECT 1}, {b: SELECT 2}]",
+        '{"steps": [\n {\n  "a": "SELECT 1"\n },\n {\n  "b": "SELECT 2"\n }\n]}',
+    ],
+)
+def test_steps_are_added_in_their_order(steps):
+    edits = [
+        AddStep(2, "b", "BEGIN"),
+        AddStep(2, "b", "SELECT 'x: #'", save="x"),
+        AddStep(2, "b", "DO 1", after=True, engine_key="innodb"),
+        AddStep(2, "b", "SELECT", after=True, engine_key="postgres"),
+        AddStep(1, "a", "SELECT 3", after=True, engine_key="postgres"),
+        AddPause(1, "a"),
+        Save(2, "y"),
+    ]
+    changed = patch(loads(steps), edits)
+    assert [(each.text, each.save) for each in script(changed.scenario).steps] == [
+        ("SELECT 1", None),
+        ("", None),
+        ("BEGIN", None),
+        ("SELECT 'x: #'", "x"),
+        (loads(steps).steps[1].sql[EngineName.MYSQL].value, "y"),
+        ("DO 1", None),
+    ]
+    assert changed.numbers == (1, 5)
 
 
 def test_a_scenario_from_data_takes_every_edit():

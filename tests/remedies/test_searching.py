@@ -46,17 +46,23 @@ def searched(lab, text, level="read-committed", **options):
     return result.remedies[0].remedies
 
 
-def judged(lab, text, explorer, level="read-committed", race_time=0):
-    """The remedies get another budget than the search that finds the problem."""
+def judged(lab, text, explorer, kind, race_time=0):
+    """Those of one kind, with another budget than the search that finds the problem."""
+
+    class OfOneKind(Searcher):
+        def can_judge(self, proposal):
+            return proposal.kind == kind
+
+    level = Isolation.READ_COMMITTED
     result = lockprobe.explore(loads(text), db=lab.databases, isolation=level, race_time=race_time)
     servers = lab.databases.servers
-    judge = Searcher(result.scenarios[0], explorer, Matrix([Isolation(level)]), servers)
+    judge = OfOneKind(result.scenarios[0], explorer, Matrix([level]), servers)
     return try_remedies(judge, servers).remedies
 
 
 def raced(lab, text, kind):
     """Racing ends at its first hit, so the first may take as long as it likes."""
-    remedy = by_kind(judged(lab, text, Explorer(race_time=0.2), race_time=240))[kind]
+    (remedy,) = judged(lab, text, Explorer(race_time=0.2), kind, race_time=240)
     assert failures(remedy) == [None]
     return added(remedy)
 
@@ -71,18 +77,22 @@ def test_a_deadlock_that_the_written_order_lacks_is_cured_in_the_user_s_file(lab
 
 
 def test_a_partial_search_proves_nothing(lab):
-    remedy = by_kind(judged(lab, TRANSFERS, Explorer(max_runs=1, race_time=0)))["lock-order"]
+    (remedy,) = judged(lab, TRANSFERS, Explorer(max_runs=1, race_time=0), "lock-order")
     assert remedy.efficacy == "not_proven"
     assert "The search is not complete" in remedy.trials[0].doubt
 
 
 @pytest.mark.on("postgres")
 def test_a_deadlock_behind_the_first_is_cured_with_it(lab):
-    text = f"{ACCOUNTS}steps:\n{transfer('up', 10, 20, 30)}"
-    text += transfer("down", 20, 10) + transfer("back", 30, 20)
-    best, *others = searched(lab, text)
+    lock = "SELECT 1 FROM accounts WHERE id = {} FOR NO KEY UPDATE".format
+    pairs = [("up", 10, 20), ("up", 20, 30), ("down", 20, 10), ("down", 30, 20)]
+    text = f"{ACCOUNTS}steps:\n" + "".join(
+        f"  - {name}: BEGIN; {lock(first)}\n  - {name}: {lock(second)}; COMMIT\n"
+        for name, first, second in pairs
+    )
+    best, *others = judged(lab, text, Explorer(race_time=0), "lock-order")
     assert best.efficacy == "works"
-    assert [line.partition(":")[0] for line in added(best)] == ["down", "back"]
+    assert [line.partition(":")[0] for line in added(best)] == ["down", "down"]
     assert all(failures(each)[0].startswith("there is still a deadlock") for each in others)
 
 
@@ -268,7 +278,7 @@ def test_a_race_that_is_not_run_again_is_not_proven_gone(lab):
   - a: SELECT id FROM accounts ORDER BY id FOR UPDATE
   - b: SELECT id FROM accounts ORDER BY id DESC FOR UPDATE
 """
-    remedy = by_kind(judged(lab, text, Explorer(race_time=0), race_time=240))["order-by"]
+    (remedy,) = judged(lab, text, Explorer(race_time=0), "order-by", race_time=240)
     assert remedy.efficacy == "not_proven"
     assert remedy.trials[0].doubt.startswith("It was raced for 0 rounds")
 

@@ -131,9 +131,9 @@ def _is_safe(remedy: Remedy) -> bool:
 
 
 def _is_covered(candidate: Candidate, remedies: Sequence[Remedy]) -> bool:
-    """Each of its problems has a safe cure on each server, at one level if not at all."""
+    """Each of its problems yields to a safe change on each server, if only at one level."""
     trials = (trial for each in remedies if _is_safe(each) for trial in each.trials)
-    cured = [(trial.problem, trial.cell.server) for trial in trials if trial.is_cured]
+    cured = [(trial.problem, trial.cell.server) for trial in trials if not trial.failure]
     return all((problem, handle.server) in cured for problem, handle in candidate.aims)
 
 

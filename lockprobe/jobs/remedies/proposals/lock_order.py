@@ -141,7 +141,9 @@ def _query(sources: Sources, party: _Party, lock: Lock) -> str | None:
     if lock.kind is LockKind.TABLE and sources.traits.lists_table_locks and lock.wanted_mode:
         mode = " ".join(re.findall("[A-Z][a-z]+", lock.wanted_mode.removesuffix("Lock")))
         return f"LOCK TABLE {sources.table_name(table)} IN {mode.upper()} MODE"
-    if lock.kind is not LockKind.ROW:
+    insert = party.waiter.insert if party.waiter.table == table.bare_name.lower() else None
+    # A row that is yet to be inserted can be locked only in the one order in which it was met.
+    if lock.kind is not LockKind.ROW or (insert and not insert.on_conflict):
         return None
     transaction = sources.transaction(party.taker) or sources.of_step(party.taker.number)
     rest = transaction[transaction.index(party.taker) :]
