@@ -107,6 +107,14 @@ def test_a_lost_update_is_cured_by_a_locking_read_in_a_transaction(lab):
 
 
 @pytest.mark.on("postgres")
+def test_words_go_into_a_param_that_holds_them_in_another_cell(lab):
+    text = DEPOSITS.replace("id = 10\n    save", "id = 10 ${lock}\n    save")
+    (remedy,) = searched(lab, f'params:\n  lock: {{none: "", held: FOR UPDATE}}{text}')
+    assert remedy.efficacy == "works"
+    assert added(remedy)[0] == 'lock: {none: "FOR UPDATE", held: FOR UPDATE}'
+
+
+@pytest.mark.on("postgres")
 def test_a_change_that_brings_another_hazard_does_not_work(lab):
     (remedy,) = searched(lab, DEPOSITS, "repeatable-read")
     assert remedy.efficacy == "no_help"
@@ -231,6 +239,26 @@ def test_a_lock_of_several_rows_gets_an_order(lab):
         "b: BEGIN",
         "b: SELECT 1 FROM accounts ORDER BY id FOR UPDATE",
         "b: COMMIT",
+    ]
+
+
+@pytest.mark.on("postgres")
+def test_ddl_on_partitions_locks_their_parent_first(lab):
+    text = """
+engines: [postgres]
+setup:
+  - CREATE TABLE mail (box INT) PARTITION BY LIST (box)
+  - CREATE TABLE inbox PARTITION OF mail FOR VALUES IN (1)
+  - CREATE TABLE trash PARTITION OF mail FOR VALUES IN (2)
+  - INSERT INTO mail VALUES (1)
+steps:
+  - user: UPDATE mail SET box = 2 WHERE box = 1
+  - reset: TRUNCATE trash, inbox
+"""
+    assert raced(lab, text, "parent-first") == [
+        "reset: BEGIN",
+        "reset: LOCK TABLE mail",
+        "reset: COMMIT",
     ]
 
 

@@ -1,7 +1,7 @@
 """Compares a cell before and after a change."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lockprobe.diagnosis.contents import content
 from lockprobe.diagnosis.wording import listing, main_verb, plural, sample_rows, step_name
@@ -114,7 +114,9 @@ class Change:
                 yield f"{self._name(new)} returns no rows"
             if not (_has_ended(old) and _has_ended(new)):
                 continue
-            if old.rows is not None and content(old, engine) != content(new, engine):
+            # An order that the old query did not ask for is no change.
+            as_asked = replace(new, sql=old.sql)
+            if old.rows is not None and content(old, engine) != content(as_asked, engine):
                 rows = f"{sample_rows(new.rows or ())} instead of {sample_rows(old.rows)}"
                 yield f"{self._name(new)} returns {rows}"
             if None not in (old.affected, new.affected) and old.affected != new.affected:

@@ -1,11 +1,13 @@
 """A statement together with the place where it was written, so that it can be changed there."""
 
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from lockprobe.model.scenario import Step, Text
-from lockprobe.scenario.rewrite import Edit, Redefine, Reword, escaped
+from lockprobe.scenario.rewrite import Edit, Put, Redefine, Reword, escaped
 from lockprobe.scenario.splices import SAVED_VALUE, Splice
 from lockprobe.scenario.template import Filler
 from lockprobe.sql.queries import Insert, Query, insert_of, query_of
@@ -37,6 +39,17 @@ class Origins:
         if spans[first] in spans[:first][-1:] or spans[last] in spans[last + 1 : last + 2]:
             return None
         return text, range(spans[first].start, spans[last].stop)
+
+    def empty_slot(self, rest: str) -> tuple[str, str] | None:
+        """The name and label of a param that comes next and is empty here, but not in every cell.
+
+        Its other values are likely to say the same as words that are added at that place.
+        """
+        mark = re.match(r"\s*\$\{(.*?)\}", rest)
+        values = self.filler.scenario.params.get(mark[1], {}) if mark else {}
+        label = self.filler.labels[mark[1]] if mark and len(values) > 1 else ""
+        is_empty = label and not any(text.value for text in values[label].values())
+        return (mark[1], label) if mark and is_empty else None
 
     def _spans(self, text: Text) -> Iterator[range]:
         """For each character of the filled text, what stands for it in the text as written."""
@@ -113,6 +126,8 @@ class Written:
         if not found:
             return None
         text, (*_, last) = found
+        if slot := self.origins.empty_slot(text.value[last + 1 :]):
+            return Put(("params", *slot), json.dumps(new, ensure_ascii=False))
         return Reword(text, Splice(last, last + 1, f"{text.value[last]} {new}"))
 
     def remove(self, words: WordRun) -> Edit | None:

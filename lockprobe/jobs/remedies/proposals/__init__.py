@@ -31,6 +31,7 @@ _PROPOSERS = (
     reads.exclusive_read,
     lock_order.lock_order,
     lock_order.parent_first,
+    ddl.table_first,
     row_order.by_primary_key,
     settings.server_setting,
     settings.read_committed,

@@ -1,9 +1,10 @@
 """Forms of DDL that take a weaker lock on the table, or that stop waiting for one."""
 
 from collections.abc import Iterator
+from itertools import permutations
 
 from lockprobe.jobs.remedies.problems import Case
-from lockprobe.jobs.remedies.proposals.editing import add_setup
+from lockprobe.jobs.remedies.proposals.editing import add_setup, run_first
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.schema import column_keys
 from lockprobe.jobs.remedies.sources import Sources, places
@@ -129,6 +130,22 @@ def _deletes(truncate: Written) -> str:
     end = statement.place_of("RESTART", "CONTINUE", "RESTRICT", "WAIT", "NOWAIT")
     tables = statement[statement.skip(1, "TABLE") : end].separated()
     return "; ".join(f"DELETE FROM {truncate.text(table)}" for table in tables)
+
+
+def table_first(sources: Sources, case: Case) -> Iterator[Proposal]:
+    """A statement locks the table that it names before any partition, and so should the DDL."""
+    is_fit = case.problem.is_deadlock and case.on_tables and sources.traits.lists_table_locks
+    statements = sources.work_of(case.problem.steps) if is_fit else []
+    for ddl, other in permutations(statements, 2):
+        table = sources.schema.table(other.table)
+        if table and ddl.statement.verb in _DDL and other.table not in ddl.statement.names:
+            lock = f"LOCK TABLE {sources.table_name(table)}"
+            yield Proposal(
+                "parent-first",
+                f"Have {ddl.session} lock the table {table.name} first, before step {ddl.number}",
+                "nobody can read or write that table until the transaction ends",
+                tuple(run_first(sources, ddl, [lock], is_portable=False)),
+            )
 
 
 def lock_timeout(sources: Sources, case: Case) -> Iterator[Proposal]:
