@@ -168,6 +168,17 @@ steps:
 
 
 @pytest.mark.on("mysql", "mariadb")
+def test_a_column_is_not_made_unique_to_end_a_wait(lab):
+    text = f"""{ACCOUNTS}
+steps:
+  - a: BEGIN; SELECT 1 FROM accounts WHERE owner = 'di' FOR UPDATE
+  - b: SELECT 1 FROM accounts WHERE owner = 'di'; INSERT INTO accounts VALUES (41, 'di', 0)
+  - a: COMMIT
+"""
+    assert set(remedies(lab, text, "repeatable-read")) == {"index", "read-committed"}
+
+
+@pytest.mark.on("mysql", "mariadb")
 def test_the_key_that_an_upsert_meets_becomes_the_primary_one(lab):
     upsert = "INSERT INTO tags (name, uses) VALUES ('{}', 1) ON DUPLICATE KEY UPDATE uses = 2"
     text = f"""
@@ -181,6 +192,22 @@ steps:
 """
     best = ranked(lab, text, "repeatable-read")[0]
     assert (best.kind, best.efficacy) == ("natural-key", "works")
+
+
+@pytest.mark.on("postgres")
+def test_a_run_that_breaks_an_invariant_gets_a_locking_read(lab):
+    text = f"""{ACCOUNTS}
+steps:
+  - {{a: BEGIN; SELECT balance FROM accounts WHERE id = 10, save: a}}
+  - {{b: BEGIN; SELECT balance FROM accounts WHERE id = 10, save: b}}
+  - a: UPDATE accounts SET balance = ${{a}} + 1 WHERE id = 10; COMMIT
+  - b: UPDATE accounts SET balance = ${{b}} + 2 WHERE id = 10; COMMIT
+after:
+  - {{sql: SELECT balance FROM accounts WHERE id = 10, rows: [103]}}
+"""
+    (remedy,) = ranked(lab, text)
+    assert (remedy.kind, remedy.efficacy) == ("locking-read", "works")
+    assert remedy.rerun.cells[0].after[0].rows == ((103,),)
 
 
 def test_later_steps_follow_the_row_that_was_claimed(lab):

@@ -122,6 +122,14 @@ def test_a_change_that_brings_another_hazard_does_not_work(lab):
 
 
 @pytest.mark.on("postgres")
+def test_read_committed_ends_a_serialization_failure_at_a_price(lab):
+    text = f"{ACCOUNTS}steps:\n{transfer('a', 10)}{transfer('b', 10)}"
+    (remedy,) = searched(lab, text, "repeatable-read")
+    assert (remedy.description, remedy.efficacy) == ("Run only a and b at READ COMMITTED", "works")
+    assert [each.kind for each in remedy.side_effects] == ["lost_protection"]
+
+
+@pytest.mark.on("postgres")
 def test_a_sum_that_is_written_out_is_to_be_saved(lab):
     text = DEPOSITS.replace("${a} + 1", "101").replace("${b} + 2", "103")
     (remedy,) = searched(lab, text.replace("    save: a\n", "").replace("    save: b\n", ""))

@@ -44,6 +44,15 @@ class _Party:
     def session(self) -> str:
         return self.taker.session
 
+    @property
+    def upgrades(self) -> bool:
+        """It holds a share of what it now wants for itself."""
+        read = self.taker.statement
+        shares = read.is_plain_read or any(
+            each.strength.has("SHARE") for each in read.locking_clauses
+        )
+        return self.held.same_as(self.wanted) or (shares and self.held.table == self.wanted.table)
+
 
 def _parties(sources: Sources, case: Case) -> list[_Party]:
     """Empty unless the whole cycle is known."""
@@ -65,10 +74,10 @@ def lock_order(sources: Sources, case: Case) -> Iterator[Proposal]:
     parties = [] if case.is_race else _parties(sources, case)
     strays = [each for each in parties if not _keeps_the_order(sources, each)]
     # Two that share a lock and then both want it alone must both change.
-    sharers = [each for each in strays if each.held.same_as(each.wanted)]
+    sharers = [each for each in parties if each.upgrades]
     for group in [sharers] if sharers else [[each] for each in strays]:
         yield from _reordered(sources, group)
-    if len(parties) > 1 and parties != sharers:
+    if len(parties) > max(1, len(sharers)):
         yield from _reordered(sources, parties, is_fallback=True)
 
 

@@ -18,7 +18,10 @@ _COST = "the transactions take turns from the read on"
 
 def locking_read(sources: Sources, case: Case) -> Iterator[Proposal]:
     """For a lost update or a double claim: nothing keeps the rows as they were read."""
-    if case.problem.kind is not ProblemKind.INVARIANT:
+    is_broken = case.problem.kind is ProblemKind.INVARIANT
+    # Where a locking read goes past the snapshot, it also spares the write its refusal.
+    is_refused = case.problem.kind is ProblemKind.SERIALIZATION and sources.traits.locks_latest_rows
+    if not (is_broken or is_refused):
         return
     seen = (each for each in sources.work_of(case.steps) if each.statement.is_plain_read)
     twins = (twin for each in seen for twin in sources.alike(each))
@@ -32,7 +35,7 @@ def locking_read(sources: Sources, case: Case) -> Iterator[Proposal]:
         "locking-read", f"Read FOR UPDATE{alone} in {places(reads)}", _COST, tuple(edits)
     )
     unsaved = next((read for read in reads if read.step and not read.step.save), None)
-    if unsaved:
+    if unsaved and is_broken:
         advice = (
             f"If step {writes[unsaved][0].number} depends on what step {unsaved.number} reads, no"
             f" lock can help while that is written out. Give step {unsaved.number} 'save: NAME',"

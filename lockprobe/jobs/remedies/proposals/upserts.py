@@ -32,6 +32,10 @@ class _Check:
     table: Table
     matches: Mapping[str, Match]
 
+    @property
+    def is_by_key(self) -> bool:
+        return bool(key_among(self.table, self.matches))
+
 
 def upsert(sources: Sources, case: Case) -> Iterator[Proposal]:
     """A check cannot lock a row that is not there, but a unique key settles who inserts it."""
@@ -42,11 +46,14 @@ def upsert(sources: Sources, case: Case) -> Iterator[Proposal]:
     numbers = case.steps if kind is ProblemKind.INVARIANT else case.problem.steps
     twins = (twin for each in sources.work_of(numbers) for twin in sources.alike(each))
     checks = {insert: check for insert in twins if (check := _check_for(sources, insert))}
+    # Only an invariant can tell that the checked columns were meant to be unique.
+    if kind is not ProblemKind.INVARIANT:
+        checks = {insert: each for insert, each in checks.items() if each.is_by_key}
     edits: list[Edit | None] = []
     additions: dict[str, None] = {}
     for insert, check in checks.items():
         checked = [check.read.text(each.column[-1:]) for each in check.matches.values()]
-        if not key_among(check.table, check.matches):
+        if not check.is_by_key:
             target, index = new_index(sources, check.table.bare_name, checked, unique=True)
             additions[f", with a unique index on {target}"] = None
             edits.append(index)
