@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 CONNECT_TIMEOUT = 10
 _TIMES = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIME, FIELD_TYPE.TIMESTAMP)
-_TIMES_AS_TEXT = {key: convert for key, convert in conversions.items() if key not in _TIMES}
+CONVERSIONS: dict[Any, Any] = {
+    key: convert for key, convert in conversions.items() if key not in _TIMES
+}
+"""Dates and times stay as the server's text."""
 
 # MariaDB cuts statements in mid-character in its process list, and a dump may hold binary values.
 # PyMySQL takes no error handler, only the name of a codec.
@@ -32,7 +35,7 @@ codecs.register({_LENIENT_UTF8.name: _LENIENT_UTF8}.get)
 
 def connect(options: Mapping[str, Any], **driver: Any) -> "Driver":
     merged: dict[str, Any] = {"connect_timeout": CONNECT_TIMEOUT, **options, **driver}
-    merged |= {"autocommit": True, "charset": "utf8mb4", "conv": _TIMES_AS_TEXT}
+    merged |= {"autocommit": True, "charset": "utf8mb4", "conv": CONVERSIONS}
     try:
         connection: Driver = pymysql.connect(**merged)
     except (pymysql.Error, OSError) as error:

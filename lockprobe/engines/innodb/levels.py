@@ -23,6 +23,9 @@ _LEVEL = re.compile(
 
 class LevelTracker:
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._of_session = self._of_transaction = Isolation.REPEATABLE_READ
         self._chosen: Isolation | None = None
         """For the next transaction only."""

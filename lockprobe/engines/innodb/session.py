@@ -96,6 +96,7 @@ class InnodbSession(TrackedConnection):
         return Condition(state, {name: f"{value:.15g}" for name, value in changed})
 
     def close(self) -> None:
+        self._xa.let_go(self.backend.id, self._execute_one)
         self._let_go()
         with suppress(pymysql.Error):
             self._driver.close()

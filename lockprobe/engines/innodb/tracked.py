@@ -97,7 +97,6 @@ class TrackedConnection(ABC):
 
     def _let_go(self) -> None:
         """Of its locks, before it closes: after a bare close they linger for a moment."""
-        self._xa.let_go(self.backend.id, self._execute_one)
         for sql in ("ROLLBACK", "UNLOCK TABLES", "DO RELEASE_ALL_LOCKS()"):
             with suppress(pymysql.Error):
                 self._ask(Statement(sql, self._engine))

@@ -33,13 +33,14 @@ def read_xa(sql: str) -> tuple[str, Xid] | None:
     parts = [word.spelling for word in tokens[2:] if word.text not in _OPTIONS]
     try:
         gtrid, bqual, number = (*parts, *("''", "1")[len(parts) - 1 :])
-        format_id = int(number) if number.isdigit() else int.from_bytes(_value(number))
-        return tokens[1].text, Xid(_value(gtrid), _value(bqual), format_id)
+        format_id = int(number) if number.isdigit() else int.from_bytes(unquoted(number))
+        return tokens[1].text, Xid(unquoted(gtrid), unquoted(bqual), format_id)
     except ValueError:
         return None
 
 
-def _value(literal: str) -> bytes:
+def unquoted(literal: str) -> bytes:
+    """The bytes that a string, or a hexadecimal or binary numeral, stands for."""
     if numeral := _NUMERAL.fullmatch(literal):
         bits = 4 if (numeral["bare"] or numeral["quoted"]) in "Xx" else 1
         digits = numeral["digits"]

@@ -1,0 +1,135 @@
+"""Passes the server's answers on, and finds where each ends."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from pymysql.constants import ER, SERVER_STATUS
+from pymysql.err import raise_mysql_exception
+
+from lockprobe.engines.innodb.levels import LevelTracker
+from lockprobe.engines.innodb.wire.packets import (
+    ERR,
+    LOCAL_FILE,
+    OK,
+    BadMessageError,
+    Fields,
+    Link,
+    is_eof,
+)
+from lockprobe.engines.innodb.wire.values import Column
+from lockprobe.engines.protocol import Reply
+from lockprobe.engines.rows import ResultSet
+from lockprobe.model.values import Row
+
+_STATE_CHANGED = 1 << 14
+_NO_FILES = (
+    "LOAD DATA LOCAL is served only to the setup, since a session's statement has to be replayed"
+    " without its file. Load the file in the setup, or use INSERT"
+)
+
+ReadRow = Callable[[bytes, Sequence[Column]], Row]
+
+
+class Answers:
+    """An error is raised as PyMySQL would raise it, once the client has been given it too."""
+
+    def __init__(self, server: Link, levels: LevelTracker) -> None:
+        self._server = server
+        self._levels = levels
+        self.client: Link | None = None
+        """None while the answer is to a question of lockprobe's own."""
+        self.status = 0
+        self.has_more = False
+        """Whether another result is still to come."""
+
+    def result(self, read_row: ReadRow | None, *, may_open_cursor: bool = False) -> Reply:
+        """Rows, or an OK. With no `read_row`, the rows are only passed on."""
+        first = self._next()
+        if first[:1] == LOCAL_FILE:
+            if read_row:
+                raise BadMessageError(_NO_FILES, ER.NOT_ALLOWED_COMMAND)
+            self._pass_file(first)
+            first = self._next()
+        self._pass_first(first)
+        if first[:1] == OK:
+            return Reply(affected=Fields(first, 1).count())
+        described = list(self.until_eof())
+        if may_open_cursor and self.status & SERVER_STATUS.SERVER_STATUS_CURSOR_EXISTS:
+            return Reply()  # The rows have been read and locked, and wait to be fetched.
+        if read_row is None:
+            self.skip_to_eof()
+            return Reply()
+        columns = [Column.parse(each) for each in described]
+        rows = ResultSet(column.name for column in columns)
+        rows.extend(read_row(each, columns) for each in self.until_eof())
+        return rows.as_reply()
+
+    def preparation(self) -> bytes:
+        """Returns the message that names the statement. Its parameters and columns follow."""
+        first = self._next()
+        self._pass_on(first)
+        for count in Fields(first, 5).unpack("<HH"):
+            if count:
+                self.skip_to_eof()
+        return first
+
+    def message(self) -> None:
+        """An answer that is no more than one."""
+        self._pass_first(self._next())
+
+    def until_eof(self) -> Iterator[bytes]:
+        while not is_eof(message := self._next()):
+            self._pass_on(message)
+            yield message
+        self._pass_on(message)
+        self._take_status(Fields(message, 3).integer(2))
+
+    def skip_to_eof(self) -> None:
+        for _ in self.until_eof():
+            pass
+
+    def read_ok(self, message: bytes) -> bytes:
+        """Returns it as the client would have got it, which has not asked for reports of state."""
+        fields = Fields(message, 1)
+        _, _, at = fields.count(), fields.count(), fields.at
+        status, warnings = fields.integer(2), fields.take(2)
+        self._take_status(status)
+        is_open = bool(status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
+        self._levels.read(fields.rest(), is_open=is_open)
+        start = fields.at
+        info = message[start : fields.at] if fields and fields.counted() else b""
+        return message[:at] + (status & ~_STATE_CHANGED).to_bytes(2, "little") + warnings + info
+
+    def _pass_first(self, message: bytes) -> None:
+        """At the start of an answer, a zero byte means OK. In a row it would not."""
+        if message[:1] == OK:
+            message = self.read_ok(message)
+        elif is_eof(message):
+            self._take_status(Fields(message, 3).integer(2))
+        self._pass_on(message)
+
+    def _pass_file(self, request: bytes) -> None:
+        """It comes in parts, and an empty one ends it."""
+        assert self.client
+        self.client.send(request)
+        while part := self.client.read_checked():
+            self._server.write(part)
+        self._server.send(b"")
+
+    def _take_status(self, status: int) -> None:
+        self.status = status
+        self.has_more = bool(status & SERVER_STATUS.SERVER_MORE_RESULTS_EXISTS)
+
+    def _next(self) -> bytes:
+        # The server may stop for a lock in mid-answer, and the client is owed what came before.
+        if self.client and not self._server.has_packet:
+            self.client.stream.flush()
+        message = self._server.read()
+        if message[:1] == ERR:
+            self.has_more = False
+            self._pass_on(message)
+            raise_mysql_exception(message)
+        return message
+
+    def _pass_on(self, message: bytes) -> None:
+        if self.client:
+            self.client.write(message)
