@@ -80,8 +80,7 @@ class Answers:
         while not is_eof(message := self._next()):
             self._pass_on(message)
             yield message
-        self._pass_on(message)
-        self._take_status(Fields(message, 3).integer(2))
+        self._pass_on(self._read_eof(message))
 
     def skip_to_eof(self) -> None:
         for _ in self.until_eof():
@@ -90,21 +89,22 @@ class Answers:
     def read_ok(self, message: bytes) -> bytes:
         """Returns it as the client would have got it, which has not asked for reports of state."""
         fields = Fields(message, 1)
-        _, _, at = fields.count(), fields.count(), fields.at
-        status, warnings = fields.integer(2), fields.take(2)
-        self._take_status(status)
-        is_open = bool(status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
+        _affected, _last_id = fields.count(), fields.count()
+        head = message[: fields.at] + self._read_status(fields) + fields.take(2)
+        is_open = bool(self.status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
         self._levels.read(fields.rest(), is_open=is_open)
-        start = fields.at
-        info = message[start : fields.at] if fields and fields.counted() else b""
-        return message[:at] + (status & ~_STATE_CHANGED).to_bytes(2, "little") + warnings + info
+        has_text = fields and fields.counted()
+        return head + message[len(head) : fields.at] if has_text else head
+
+    def _read_eof(self, message: bytes) -> bytes:
+        return message[:3] + self._read_status(Fields(message, 3))
 
     def _pass_first(self, message: bytes) -> None:
         """At the start of an answer, a zero byte means OK. In a row it would not."""
         if message[:1] == OK:
             message = self.read_ok(message)
         elif is_eof(message):
-            self._take_status(Fields(message, 3).integer(2))
+            message = self._read_eof(message)
         self._pass_on(message)
 
     def _pass_file(self, request: bytes) -> None:
@@ -115,9 +115,10 @@ class Answers:
             self._server.write(part)
         self._server.send(b"")
 
-    def _take_status(self, status: int) -> None:
-        self.status = status
-        self.has_more = bool(status & SERVER_STATUS.SERVER_MORE_RESULTS_EXISTS)
+    def _read_status(self, fields: Fields) -> bytes:
+        self.status = fields.integer(2) & ~_STATE_CHANGED
+        self.has_more = bool(self.status & SERVER_STATUS.SERVER_MORE_RESULTS_EXISTS)
+        return self.status.to_bytes(2, "little")
 
     def _next(self) -> bytes:
         # The server may stop for a lock in mid-answer, and the client is owed what came before.

@@ -9,7 +9,7 @@ from lockprobe.engines.innodb.engine import InnodbEngine
 from lockprobe.engines.innodb.wire.login import Login
 from lockprobe.engines.innodb.wire.packets import BadMessageError, Link
 from lockprobe.engines.innodb.wire.relay import InnodbRelay
-from lockprobe.engines.innodb.wire.upstream import Upstream
+from lockprobe.engines.innodb.wire.upstream import Profile, Upstream
 from lockprobe.engines.relay import LOOPBACK, Gateway
 from lockprobe.engines.wire import GoneError, Stream
 from lockprobe.model.errors import InputError
@@ -18,6 +18,10 @@ from lockprobe.model.script import SessionSettings
 
 _LONGEST_LOGIN = 128 * 1024
 """Room for the 64 kB of attributes that a server takes."""
+_TAKE_NAMES = (
+    "SELECT 1 FROM information_schema.routines"
+    " WHERE routine_schema = %s AND LOCATE('GET_LOCK', UPPER(routine_definition))"
+)
 _CLIENTS_OWN = ("MYSQL_", "MARIADB_")
 
 
@@ -34,11 +38,13 @@ class InnodbGateway:
         if not (engine.scratch.account or asks_password):
             raise InputError(
                 "With --use-url-account, programs log in as the URL's account, so the server must"
-                " ask for its password. Give a URL with a user, a password and a host, not a socket."
+                " ask for its password. Give a URL with a user, a password and a host, and no"
+                " socket."
             )
         # After one login with the password itself, caching_sha2_password takes a scrambled one.
         with closing(Connection(options)) as first:
             self._longest = first.query("SELECT @@max_allowed_packet AS size")[0].size
+        self._takes_names = bool(engine.scratch.admin.query(_TAKE_NAMES, [engine.scratch.name]))
 
     def address(self, port: int) -> Address:
         user, name = self._options["user"], self._options["database"]
@@ -74,8 +80,8 @@ class InnodbGateway:
                 return None
             except BadMessageError as error:
                 raise login.turn_away(error) from None
-            opening, guard = engine.opening(settings)
-            upstream = Upstream(login, engine.server.engine, opening, guard, engine.scratch.xa)
+            profile = Profile(engine.server.engine, *engine.opening(settings), self._takes_names)
+            upstream = Upstream(login, profile, engine.scratch.xa)
             upstream.start(ok)
             login.client.longest = self._longest
             on_failure.pop_all()

@@ -136,7 +136,7 @@ class InnodbRelay:
                     upstream.takes_batches = command[1:2] == b"\0"
             case code if code in (COMMAND.COM_CHANGE_USER, _COM_RESET_CONNECTION):
                 self._hold("; ".join(upstream.starting_afresh()), partial(self._reset, command))
-            case COMMAND.COM_QUIT if steps := upstream.letting_go():
+            case COMMAND.COM_QUIT if self._holds and (steps := upstream.letting_go()):
                 self._hold("; ".join(steps), self._quit)
             case COMMAND.COM_QUIT:
                 self.close()

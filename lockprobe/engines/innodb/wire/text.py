@@ -18,7 +18,7 @@ from lockprobe.sql.statement import Statement, split
 
 _NAME = "lockprobe_statement"
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_ROW_COUNT_AFTER = re.compile(r"(LIMIT( \S+ ,)?|OFFSET|FETCH (FIRST|NEXT))$")
+_ROW_COUNT_AFTER = re.compile(r"\b(LIMIT( \S+ ,)?|OFFSET|FETCH (FIRST|NEXT))$")
 _LARGEST_EXACT = 2**53
 
 
@@ -65,25 +65,17 @@ class Spelling:
     def bind(self, sql: str, literals: Sequence[str]) -> str:
         words = self._words(sql)
         places = [at for at, word in enumerate(words) if word.spelling == "?"]
-        if len(places) != len(literals):  # The server reads it otherwise, as in its Oracle mode.
-            return self._execution(sql, literals)
-        bound = {}
-        for at, literal in zip(places, literals, strict=True):
-            before = " ".join(word.text for word in words[max(at - 3, 0) : at])
-            # A parameter may give the number of rows as a string, but SQL may not.
-            is_count = _ROW_COUNT_AFTER.search(before) and literal.strip("'").isdecimal()
-            bound[words[at]] = literal.strip("'") if is_count else literal
-        return _replaced(sql, bound)
+        names = [f"@lockprobe_{number}" for number, _ in enumerate(literals, 1)]
+        setting = f"SET {', '.join(map('{} = {}'.format, names, literals))}; "
+        if literals and len(places) != len(literals):  # As in MariaDB's Oracle mode, with `:name`.
+            return f"{setting}{self.preparation(sql)}; EXECUTE {_NAME} USING {', '.join(names)}"
+        if literals and words[0].text == "CALL":  # An OUT parameter has to be a variable.
+            return setting + _fill(sql, words, places, names)
+        return _fill(sql, words, places, literals) if literals else sql
 
     def preparation(self, sql: str) -> str:
         """It meets the same metadata locks and the same errors as `sql`, and runs nothing."""
         return f"PREPARE {_NAME} FROM {self.literal(sql)}"
-
-    def _execution(self, sql: str, literals: Sequence[str]) -> str:
-        names = [f"@lockprobe_{number}" for number in range(len(literals))]
-        values = (f"SET {name} = {value}; " for name, value in zip(names, literals, strict=True))
-        using = f" USING {', '.join(names)}" if names else ""
-        return f"{''.join(values)}{self.preparation(sql)}; EXECUTE {_NAME}{using}"
 
     @property
     def _is_utf8(self) -> bool:
@@ -105,6 +97,16 @@ class Spelling:
         is_introduced = after.startswith("_")
         charset = "" if is_introduced else "_binary " if self._is_utf8 else f"_{self.charset} "
         return f"{charset}X'{data.hex()}'"
+
+
+def _fill(sql: str, words: list[Word], places: list[int], literals: Sequence[str]) -> str:
+    bound = {}
+    for at, literal in zip(places, literals, strict=True):
+        before = " ".join(word.text for word in words[max(at - 3, 0) : at])
+        # A parameter may give a number of rows as a string, but SQL may not.
+        is_count = _ROW_COUNT_AFTER.search(before) and literal.strip("'").isdecimal()
+        bound[words[at]] = literal.strip("'") if is_count else literal
+    return _replaced(sql, bound)
 
 
 def _replaced(sql: str, replacements: dict[Word, str]) -> str:

@@ -8,6 +8,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 import pymysql
 from pymysql.constants import CLIENT, COMMAND, CR, SERVER_STATUS
@@ -34,30 +35,34 @@ from lockprobe.sql.statement import Statement, pieces
 
 _LOST = "Lost connection to MySQL server during query"
 _LEVEL_NAMES = ("transaction_isolation", "tx_isolation")
-_MAY_TAKE_A_NAME = re.compile(r"\b(GET_LOCK|CALL)\b", re.IGNORECASE)
+_TAKES_A_NAME = re.compile("GET_LOCK", re.IGNORECASE)
 _TRACKING = re.compile(r"\bSET\b.*\bsession_track_", re.IGNORECASE | re.DOTALL)
 
 
+@dataclass(frozen=True)
+class Profile:
+    """What a connection is to start with."""
+
+    engine: EngineName
+    opening: Sequence[str]
+    guard: float | None
+    routines_take_names: bool
+    """Then any statement may have called GET_LOCK."""
+
+
 class Upstream(TrackedConnection):
-    def __init__(
-        self,
-        login: Login,
-        engine: EngineName,
-        opening: Sequence[str],
-        guard: float | None,
-        xa: XaTransactions,
-    ) -> None:
-        super().__init__(login.greeting.connection_id, engine, guard, xa)
+    def __init__(self, login: Login, profile: Profile, xa: XaTransactions) -> None:
+        super().__init__(login.greeting.connection_id, profile.engine, profile.guard, xa)
         self._login = login
         self._link = login.server
-        self._opening = opening
+        self._profile = profile
         self.answers = Answers(self._link, self._levels)
         self.takes_batches = bool(login.capabilities & CLIENT.MULTI_STATEMENTS)
         self.is_usable = True
         """False once it is lost, or was left in the middle of an answer."""
-        self._may_hold_a_name = False
+        self._took_a_name = False
         self._xa_ending: list[str] | None = None
-        """What would roll back the XA transaction that it is in."""
+        """What would roll back the XA transaction that it is in. Nothing, once it is prepared."""
 
     @property
     def status(self) -> int:
@@ -73,7 +78,7 @@ class Upstream(TrackedConnection):
         """Sets the session up, and only then gives the client the OK that ends its login."""
         ok = self.answers.read_ok(ok)
         try:
-            for sql in self._opening:
+            for sql in self._profile.opening:
                 self._ask(Statement(sql, self._engine, most=0))
         except pymysql.Error as error:
             raise ServerError(f"cannot set up a session: {code_and_message(error)[1]}") from None
@@ -84,19 +89,24 @@ class Upstream(TrackedConnection):
         """A COM_RESET_CONNECTION or a COM_CHANGE_USER. The server forgets all that was set."""
         self._leave_xa()
         self._levels.reset()
-        self.backend.locks_tables = self._may_hold_a_name = False
+        self.backend.locks_tables = self._took_a_name = False
         with suppress(pymysql.Error):  # The client has gone, in the middle of its login.
             with self._reading():
                 ok = self._login.repeat(command)
             self.start(ok)
 
     def letting_go(self) -> list[str]:
-        """The SQL that frees what the end of the connection would. A prepared transaction stays."""
-        steps = (
-            ["ROLLBACK"] * self._status_says_open() if self._xa_ending is None else self._xa_ending
-        )
-        steps = steps + ["UNLOCK TABLES"] * self.backend.locks_tables
-        return steps + ["DO RELEASE_ALL_LOCKS()"] * self._may_hold_a_name
+        """The SQL that frees what the end of the session would."""
+        steps = []
+        if self._xa_ending is not None:
+            steps += self._xa_ending
+        elif self._status_says_open():
+            steps.append("ROLLBACK")
+        if self.backend.locks_tables:
+            steps.append("UNLOCK TABLES")
+        if self._took_a_name or self._profile.routines_take_names:
+            steps.append("DO RELEASE_ALL_LOCKS()")
+        return steps
 
     def starting_afresh(self) -> list[str]:
         """The SQL that does to locks and transactions what a reset of the connection would."""
@@ -231,7 +241,7 @@ class Upstream(TrackedConnection):
 
     def _note(self, sql: str) -> None:
         super()._note(sql)
-        self._may_hold_a_name = self._may_hold_a_name or bool(_MAY_TAKE_A_NAME.search(sql))
+        self._took_a_name = self._took_a_name or bool(_TAKES_A_NAME.search(sql))
 
     def _track_again(self) -> None:
         """The client has chosen what is reported, and may have set its level in the same breath."""
