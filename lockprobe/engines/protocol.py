@@ -22,6 +22,10 @@ class Refused(ServerError):  # noqa: N818
         self.code = code
 
 
+class NoSnapshotError(ServerError):
+    """The database holds something that a snapshot cannot bring back. The text says what."""
+
+
 def exhausted(code: str, message: str) -> ServerError:
     """For a step or a setup that fails through no fault of its own, which proves nothing."""
     return ServerError(f"the server ran out of disk or memory: {message} (error {code})")
@@ -87,6 +91,10 @@ class TableUse:
     writes: bool = False
     read_whole: bool = False
     """At SERIALIZABLE: any other transaction's write to it conflicts with what it has read."""
+
+
+Snapshot = Any
+"""All that the scratch database held at one moment. Only the engine that took it looks inside."""
 
 
 class Backend(Protocol):
@@ -218,6 +226,15 @@ class Engine(Protocol[S]):
 
     def finish_setup(self, setup: S) -> tuple[str, ...]:
         """Gathers statistics. Returns notes on whatever may still make results vary."""
+
+    def take_snapshot(self) -> Snapshot:
+        """Even if it fails, `load_snapshot` or `empty` must come next."""
+
+    def load_snapshot(self, snapshot: Snapshot) -> bool:
+        """Takes the place of `empty` and a setup. False if the setup's accounts have changed."""
+
+    def drop_snapshot(self, snapshot: Snapshot) -> None:
+        """Those that are not dropped go with the scratch database."""
 
     def save(self) -> bool:
         """Takes a checkpoint, if it can. `empty` discards it."""

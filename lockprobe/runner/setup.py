@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
+from itertools import pairwise
 from threading import Event
 from time import monotonic
 from weakref import WeakKeyDictionary
 
 from lockprobe.engines.protocol import AnyEngine, Refused, Reply, Session
-from lockprobe.model.errors import InputError
-from lockprobe.model.script import Fill, SetupItem, SetupStatement, SqlFile
+from lockprobe.model.errors import InputError, Stopped
+from lockprobe.model.script import Fill, Program, SetupItem, SetupStatement, SqlFile
+from lockprobe.programs.setup import run_to_end
+from lockprobe.runner.snapshots import Snapshots
 from lockprobe.runner.stepping.connections import Connections
 from lockprobe.scenario.hints import mend_for
 
@@ -24,9 +27,15 @@ _READS_THE_CLOCK = re.compile(
     re.IGNORECASE,
 )
 _MOST_MISSES = 4
+_NOT_KEPT = (
+    "The setup's result cannot be kept: {}. So its commands may run again for any run, and"
+    " if they make random values, the cause of a wait may be missed."
+)
 
 Setup = Sequence[SetupItem]
+_Part = Sequence[SetupStatement] | Program
 _latest: WeakKeyDictionary[AnyEngine, "_Loaded"] = WeakKeyDictionary()
+_snapshots: WeakKeyDictionary[AnyEngine, Snapshots] = WeakKeyDictionary()
 
 
 def run_setup(engine: AnyEngine, setup: Setup, stop: Event) -> tuple[str, ...]:
@@ -36,7 +45,7 @@ def run_setup(engine: AnyEngine, setup: Setup, stop: Event) -> tuple[str, ...]:
         loaded = _Loaded(engine, setup)
     if not loaded.restore(engine):
         started = monotonic()
-        loaded.notes = _load_afresh(engine, setup, stop)
+        loaded.load(engine, stop)
         loaded.save(engine, started)
     _latest[engine] = loaded
     return loaded.notes
@@ -48,7 +57,11 @@ class _Loaded:
     def __init__(self, engine: AnyEngine, setup: Setup) -> None:
         self.setup = setup
         self.notes: tuple[str, ...] = ()
-        texts = [each.sql for statements in _by_connection(engine, setup) for each in statements]
+        self._parts = list(_by_connection(engine, setup))
+        sql = [part for part in self._parts if not isinstance(part, Program)]
+        self._has_program = len(sql) < len(self._parts)
+        # With a program, the lots are drawn and the clock is read once and for all.
+        texts = [] if self._has_program else [each.sql for part in sql for each in part]
         self._varies = any(map(_DRAWS_LOTS.search, texts))
         self._may_age = any(map(_READS_THE_CLOCK.search, texts))
         self._digest: object = None
@@ -61,8 +74,18 @@ class _Loaded:
             if self._is_saved and engine.restore():
                 self._misses = 0
                 return True
-        self._misses += self._is_saved
+        # Many scenarios share a program's setup, and those that run DDL must not slow the rest.
+        self._misses += self._is_saved and not self._has_program
         return False
+
+    def load(self, engine: AnyEngine, stop: Event) -> None:
+        if self._has_program:
+            notes = _load_once(engine, self._parts, stop)
+        else:
+            engine.empty()
+            notes = _run(engine, self._parts, stop)
+        files = (item for item in self.setup if isinstance(item, SqlFile) and item.omissions)
+        self.notes = tuple(dict.fromkeys([*map(_left_out, files), *notes]))
 
     def save(self, engine: AnyEngine, started: float) -> None:
         self._is_saved = False
@@ -80,21 +103,50 @@ class _Loaded:
         return not self._may_age
 
 
-def _load_afresh(engine: AnyEngine, setup: Setup, stop: Event) -> tuple[str, ...]:
-    engine.empty()
-    notes = [_left_out(item) for item in setup if isinstance(item, SqlFile) and item.omissions]
-    for statements in _by_connection(engine, setup):
+def _load_once(engine: AnyEngine, parts: Sequence[_Part], stop: Event) -> list[str]:
+    """Takes a snapshot after each program too, for the setups that begin in the same way."""
+    snapshots = _snapshots.setdefault(engine, Snapshots())
+    texts = list(map(_without_locations, parts))
+    ends = [at for at, part in enumerate(parts, 1) if isinstance(part, Program) or at == len(parts)]
+    done = next((end for end in reversed(ends) if snapshots.load(engine, texts[:end])), 0)
+    if not done:
+        engine.empty()
+    notes: list[str] = []
+    for start, end in pairwise([done, *(each for each in ends if each > done)]):
+        notes += _run(engine, parts[start:end], stop)
+        if problem := snapshots.problem_with(texts[:end]):
+            notes += [_NOT_KEPT.format(problem)] if end == len(parts) else []
+        elif snapshots.take(engine, texts[:end]):
+            notes = []  # They were about a database that has made way for the snapshot.
+        else:
+            return _load_once(engine, parts, stop)
+    return notes
+
+
+def _without_locations(part: _Part) -> object:
+    return part if isinstance(part, Program) else [(each.sql, each.data) for each in part]
+
+
+def _run(engine: AnyEngine, parts: Sequence[_Part], stop: Event) -> list[str]:
+    notes: list[str] = []
+    for part in parts:
         with closing(Connections(engine, stop)) as connections:
+            if isinstance(part, Program):
+                run_to_end(engine, part, stop)
             session = connections.sessions[_SETUP] = engine.open_setup()
-            # In flight like a step, since it has no time limit and Ctrl-C must cancel it.
-            connections.send(_SETUP, partial(_execute, engine, session, statements, stop))
-            while not connections.next_landed(_CHECK_FOR_STOP_EVERY):
-                pass
+            if not isinstance(part, Program):
+                # In flight like a step, since it has no time limit and Ctrl-C must cancel it.
+                connections.send(_SETUP, partial(_execute, engine, session, part, stop))
+                while not connections.next_landed(_CHECK_FOR_STOP_EVERY):
+                    pass
             notes += engine.finish_setup(session)
-    return tuple(dict.fromkeys(notes))
+        # A setup that was cut short must not be kept.
+        if stop.is_set():
+            raise Stopped
+    return notes
 
 
-def _by_connection(engine: AnyEngine, setup: Setup) -> Iterator[Sequence[SetupStatement]]:
+def _by_connection(engine: AnyEngine, setup: Setup) -> Iterator[_Part]:
     """A file gets a connection of its own, so that its settings end with it."""
     pending: list[SetupStatement] = []
     for item in setup:
@@ -105,6 +157,9 @@ def _by_connection(engine: AnyEngine, setup: Setup) -> Iterator[Sequence[SetupSt
                 pending += (SetupStatement(sql, item.where) for sql in engine.dialect.fill(item))
             case SqlFile():
                 yield from filter(None, (pending, item.statements))
+                pending = []
+            case Program():
+                yield from filter(None, (pending, item))
                 pending = []
     if pending:
         yield pending

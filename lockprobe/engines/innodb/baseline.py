@@ -3,11 +3,12 @@
 from contextlib import suppress
 
 from lockprobe.engines.innodb.connection import Connection, quoted
+from lockprobe.engines.naming import run_of
 from lockprobe.engines.protocol import Refused
 
 
 class Baseline:
-    """The state of one of lockprobe's own servers before any scenario ran."""
+    """The state of one of lockprobe's own servers, but for what lockprobe itself makes there."""
 
     def __init__(self, admin: Connection) -> None:
         self._admin = admin
@@ -15,8 +16,11 @@ class Baseline:
         self._databases = self._read_databases()
         self._accounts = self._read_accounts()
 
-    def keep_account(self, name: str) -> None:
-        self._accounts |= {(user, host) for user, host in self._read_accounts() if user == name}
+    def new_databases(self) -> set[str]:
+        return self._read_databases() - self._databases
+
+    def has_its_accounts(self) -> bool:
+        return self._accounts <= self._read_accounts()
 
     def restore(self) -> None:
         for name, value in self._variables.items() - self._read_variables().items():
@@ -25,7 +29,7 @@ class Baseline:
                 self._admin.query(
                     f"SET GLOBAL {name} = {value if number else '%s'}", None if number else [value]
                 )
-        for database in self._read_databases() - self._databases:
+        for database in self.new_databases():
             self._admin.query(f"DROP DATABASE {quoted(database)}")
         for user, host in self._read_accounts() - self._accounts:
             if host:
@@ -38,9 +42,9 @@ class Baseline:
         return {row.variable_name: row.value or "" for row in rows}
 
     def _read_databases(self) -> set[str]:
-        return {row.database for row in self._admin.query("SHOW DATABASES")}
+        rows = self._admin.query("SHOW DATABASES")
+        return {row.database for row in rows if not run_of(row.database)}
 
     def _read_accounts(self) -> set[tuple[str, str]]:
-        return {
-            (row.user, row.host) for row in self._admin.query("SELECT user, host FROM mysql.user")
-        }
+        rows = self._admin.query("SELECT user, host FROM mysql.user")
+        return {(row.user, row.host) for row in rows if not run_of(row.user)}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from math import ceil
 from threading import Event
 from typing import Any
@@ -17,8 +18,10 @@ from lockprobe.engines.innodb.levels import TRACK_LEVELS
 from lockprobe.engines.innodb.observer import InnodbObserver
 from lockprobe.engines.innodb.scratch import Scratch, open_scratch
 from lockprobe.engines.innodb.session import InnodbSession
+from lockprobe.engines.innodb.snapshot import InnodbSnapshot
 from lockprobe.engines.innodb.tracked import TrackedConnection
-from lockprobe.engines.protocol import Refused
+from lockprobe.engines.naming import snapshot_name
+from lockprobe.engines.protocol import NoSnapshotError, Refused
 from lockprobe.engines.versions import require_supported
 from lockprobe.model.durations import show_seconds
 from lockprobe.model.endpoint import Endpoint
@@ -72,6 +75,9 @@ class InnodbEngine:
         self._baseline = None if scratch.borrowed else Baseline(self._admin)
         self._reached_out = self._awaits_purge = False
         self._checkpoint: Checkpoint | None = None
+        self._snapshot_numbers = count(1)
+        self._in_force = self._baseline
+        """The baseline that the server was last brought to."""
 
     def ping(self) -> None:
         self._admin.query("DO 0")
@@ -80,14 +86,7 @@ class InnodbEngine:
         return self.scratch.exclusive(script, self.guards.cell, stop)
 
     def empty(self) -> None:
-        self.scratch.xa.roll_back(self._admin)
-        if self._baseline and self._reached_out:
-            self._baseline.restore()
-        self._reached_out = self._awaits_purge = False
-        self._checkpoint = None
-        self.scratch.recreate()
-        if not self.scratch.borrowed:
-            self._admin.query(f"USE {self.scratch.name}")
+        self._empty(self._baseline)
 
     def open_setup(self) -> InnodbSession:
         return self._session(None)
@@ -95,14 +94,7 @@ class InnodbEngine:
     def finish_setup(self, setup: InnodbSession) -> tuple[str, ...]:
         self.note_setup(setup)
         setup.execute("UNLOCK TABLES")
-        tables = self._admin.query(
-            "SELECT table_name FROM information_schema.tables"
-            " WHERE table_schema = %s AND engine = 'InnoDB'",
-            [self.scratch.name],
-        )
-        if tables:
-            names = (f"{self.scratch.name}.{quoted(row.table_name)}" for row in tables)
-            self._admin.query(f"ANALYZE LOCAL TABLE {', '.join(names)}")
+        self._analyze()
         self._awaits_purge = self._awaits_purge and not self._finish_purge()
         return (_PURGE,) if self._awaits_purge else ()
 
@@ -110,6 +102,23 @@ class InnodbEngine:
         """For each connection of the setup, once it has done its work."""
         if setup.has_changed_rows():
             self._awaits_purge = True
+
+    def take_snapshot(self) -> InnodbSnapshot:
+        if self._baseline and (others := self._baseline.new_databases()):
+            raise NoSnapshotError(f"it makes another database, {min(others)}")
+        name = snapshot_name(self.scratch.name, next(self._snapshot_numbers))
+        return InnodbSnapshot(self.scratch, name)
+
+    def load_snapshot(self, snapshot: InnodbSnapshot) -> bool:
+        if snapshot.baseline and not snapshot.baseline.has_its_accounts():
+            return False
+        self._empty(snapshot.baseline)
+        snapshot.load()
+        self._analyze()
+        return True
+
+    def drop_snapshot(self, snapshot: InnodbSnapshot) -> None:
+        snapshot.drop()
 
     def save(self) -> bool:
         if not (self.scratch.borrowed or self._awaits_purge):
@@ -141,7 +150,6 @@ class InnodbEngine:
         """How programs log in. On a server of our own too, they reach only the scratch database."""
         if self._baseline and not self.scratch.account:
             self.scratch.create_account()
-            self._baseline.keep_account(self.scratch.name)
         return self.scratch.options | self.scratch.account
 
     def notes_on(self, name: str, settings: SessionSettings) -> tuple[str, ...]:
@@ -172,6 +180,26 @@ class InnodbEngine:
     def release(self, session: InnodbSession) -> None:
         self._reached_out |= session.reaches_out
         session.close()
+
+    def _empty(self, baseline: Baseline | None) -> None:
+        self.scratch.xa.roll_back(self._admin)
+        if baseline and (self._reached_out or baseline is not self._in_force):
+            baseline.restore()
+        self._reached_out = self._awaits_purge = False
+        self._checkpoint, self._in_force = None, baseline
+        self.scratch.recreate()
+        if not self.scratch.borrowed:
+            self._admin.query(f"USE {self.scratch.name}")
+
+    def _analyze(self) -> None:
+        tables = self._admin.query(
+            "SELECT table_name FROM information_schema.tables"
+            " WHERE table_schema = %s AND engine = 'InnoDB'",
+            [self.scratch.name],
+        )
+        if tables:
+            names = (f"{self.scratch.name}.{quoted(row.table_name)}" for row in tables)
+            self._admin.query(f"ANALYZE LOCAL TABLE {', '.join(names)}")
 
     def _session(self, settings: SessionSettings | None) -> InnodbSession:
         statements, guard = self.opening(settings)

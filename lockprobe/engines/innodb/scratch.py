@@ -9,7 +9,13 @@ from typing import Any
 
 from lockprobe.engines.innodb.connection import Connection, quoted
 from lockprobe.engines.innodb.xa import XaTransactions, roll_back_noted
-from lockprobe.engines.naming import NO_ACCOUNT_HINT, is_scratch_name, new_name, new_password
+from lockprobe.engines.naming import (
+    NO_ACCOUNT_HINT,
+    new_name,
+    new_password,
+    run_of,
+    snapshots_among,
+)
 from lockprobe.engines.protocol import Refused
 from lockprobe.engines.removal import remove_each
 from lockprobe.engines.turns import await_turn, mentions
@@ -74,6 +80,10 @@ class Scratch:
                 stack.callback(self.xa.roll_back, self.admin)
             yield
 
+    def connect_as_owner(self) -> Connection:
+        """Under the scenario's account, and free of the server's limits as the administrator is."""
+        return _connect_admin(self.options)
+
     def recreate(self) -> None:
         _drop_database(self.admin, self.name)
         self.create_database()
@@ -95,6 +105,7 @@ class Scratch:
     def _remove(self, admin: Connection) -> None:
         _end_sessions(admin, self.name)
         self.xa.roll_back(admin)
+        list(_drop_snapshots(admin, self.name))
         for host in self._hosts:
             _drop_account(admin, self.name, host)
         _drop_database(admin, self.name)
@@ -154,10 +165,9 @@ def remove_leftovers(endpoint: Endpoint) -> Iterator[str]:
     with closing(_connect_admin(endpoint.options)) as admin:
         # The database is the first thing made and the last dropped, so it finds the accounts too.
         dead = [
-            row.database
-            for row in admin.query("SHOW DATABASES")
-            if is_scratch_name(row.database)
-            and admin.query("SELECT IS_FREE_LOCK(%s) AS free", [row.database])[0].free
+            run
+            for run in sorted(filter(None, {run_of(name) for name in _databases(admin)}))
+            if admin.query("SELECT IS_FREE_LOCK(%s) AS free", [run])[0].free
         ]
         yield from remove_each(dead, partial(_remove_leftover, admin))
 
@@ -182,6 +192,7 @@ def _remove_leftover(admin: Connection, name: str) -> Iterator[str]:
     _end_sessions(admin, name)
     rolled_back, unproved = roll_back_noted(admin, name)
     yield from (f"XA transaction {xid}" for xid in rolled_back)
+    yield from _drop_snapshots(admin, name)
     dropped = []
     for host in _account_hosts(admin, name):
         with suppress(Refused):  # There is none under --use-url-account.
@@ -210,6 +221,16 @@ def _end_sessions(admin: Connection, name: str) -> None:
         if name in (process.db, process.user):
             with suppress(Refused):
                 admin.query("KILL %s", [process.id])
+
+
+def _databases(admin: Connection) -> list[str]:
+    return [row.database for row in admin.query("SHOW DATABASES")]
+
+
+def _drop_snapshots(admin: Connection, name: str) -> Iterator[str]:
+    for snapshot in snapshots_among(_databases(admin), name):
+        _drop_database(admin, snapshot)
+        yield f"database {snapshot}"
 
 
 def _drop_database(admin: Connection, name: str) -> None:

@@ -1,10 +1,11 @@
 """A checkpoint on PostgreSQL, whose statistics count the writes."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import suppress
 
 from lockprobe.engines.checkpoint import Checkpoint, Copy
 from lockprobe.engines.postgres.connection import REPORT_WRITES, Connection, can_report_writes
-from lockprobe.engines.protocol import Record
+from lockprobe.engines.protocol import Record, Refused
 from lockprobe.engines.queries import query_file
 
 # Each of these can write without a step, or through a connection that reports it late.
@@ -21,13 +22,34 @@ _ROWS = """
 """
 # The writes of all plays add up, until autovacuum would analyse the table in the middle of one.
 _NEVER_ANALYSED = "autovacuum_analyze_threshold = 2000000000"
+# TRUNCATE would forget what the setup's ANALYZE or VACUUM told the planner.
+_NOT_MAINTAINED = """
+    SELECT c.oid FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
+    WHERE c.oid >= 16384 AND reltuples <> 0 AND relallvisible = 0
+        AND (nspname, relname) NOT IN (SELECT schemaname, tablename FROM pg_stats)
+"""
 _SETVAL = "SELECT format('SELECT setval(%s, %s, %L)', tableoid, last_value, is_called) FROM {}"
 
 
-def take_checkpoint(keeper: Connection) -> Checkpoint | None:
-    if can_report_writes(keeper.driver) and keeper.query(_COUNTS_ARE_COMPLETE)[0][0]:
-        return PostgresCheckpoint(keeper)
-    return None
+def take_checkpoint(keeper: Connection, packed: Collection[Hashable] | None) -> Checkpoint | None:
+    """`packed` is given in a copy of a database, where the server has not counted the setup."""
+    return PostgresCheckpoint(keeper, packed) if _can_count(keeper) else None
+
+
+def pack(keeper: Connection) -> Collection[Hashable]:
+    """Fills the small tables again, without their dead rows, as a checkpoint will. Names them."""
+    if not _can_count(keeper):
+        return ()
+    copies = _copies_of(keeper, [each.oid for each in keeper.query(_NOT_MAINTAINED)])
+    while tied := [key for key, each in copies.items() if not copies.keys() >= {*each.referrers}]:
+        copies = {key: each for key, each in copies.items() if key not in tied}
+    with suppress(
+        Refused
+    ):  # A constraint that is NOT VALID may refuse a row. Then nothing changes.
+        if copies:
+            keeper.query(";".join(filter(None, _filling(list(copies.values()), is_first=False))))
+        return frozenset(copies)
+    return ()
 
 
 def digest(keeper: Connection) -> list[Record]:
@@ -35,7 +57,7 @@ def digest(keeper: Connection) -> list[Record]:
 
 
 class PostgresCheckpoint(Checkpoint):
-    def __init__(self, keeper: Connection) -> None:
+    def __init__(self, keeper: Connection, packed: Collection[Hashable] | None) -> None:
         self._keeper = keeper
         keeper.query(REPORT_WRITES)
         self._sequences = [sql for (sql,) in _of_each(keeper, "S", _SETVAL)]
@@ -44,21 +66,33 @@ class PostgresCheckpoint(Checkpoint):
         self._copies = {
             key: copy
             for key, copy in self._copies.items()
-            if (self._writes[key].inserted, self._writes[key].changed) == (copy.rows.number, 0)
+            if (
+                (self._writes[key].inserted, self._writes[key].changed) == (copy.rows.number, 0)
+                if packed is None
+                else key in packed
+            )
         }
 
     def _count_writes(self) -> dict[Hashable, Record]:
         return {each.oid: each for each in self._keeper.query(query_file("postgres/writes"), [])}
 
     def _copy(self, keys: Collection[Hashable]) -> dict[Hashable, Copy]:
-        return {
-            table.key: Copy(table, table.referrers, self._keeper.query(_ROWS.format(table.name))[0])
-            for table in self._keeper.query(query_file("postgres/refills"), [list(keys)])
-        }
+        return _copies_of(self._keeper, keys)
 
     def _refill(self, copies: Sequence[Copy], *, is_first: bool) -> None:
         if statements := [*self._sequences, *(_filling(copies, is_first) if copies else ())]:
             self._keeper.query(";".join([*filter(None, statements), REPORT_WRITES]))
+
+
+def _can_count(keeper: Connection) -> bool:
+    return can_report_writes(keeper.driver) and keeper.query(_COUNTS_ARE_COMPLETE)[0][0]
+
+
+def _copies_of(keeper: Connection, keys: Collection[Hashable]) -> dict[Hashable, Copy]:
+    return {
+        table.key: Copy(table, table.referrers, keeper.query(_ROWS.format(table.name))[0])
+        for table in keeper.query(query_file("postgres/refills"), [list(keys)])
+    }
 
 
 def _filling(copies: Sequence[Copy], is_first: bool) -> Iterator[str | None]:

@@ -6,14 +6,15 @@ from threading import Event
 
 from lockprobe.engines.checkpoint import Checkpoint
 from lockprobe.engines.naming import NO_ACCOUNT_HINT
-from lockprobe.engines.postgres.checkpoint import digest, take_checkpoint
+from lockprobe.engines.postgres.checkpoint import digest, pack, take_checkpoint
 from lockprobe.engines.postgres.connection import Connection, SpareConnection
 from lockprobe.engines.postgres.dialect import PostgresDialect
 from lockprobe.engines.postgres.observer import PostgresObserver
 from lockprobe.engines.postgres.scratch import Scratch, open_scratch
 from lockprobe.engines.postgres.sender import Sender
 from lockprobe.engines.postgres.session import PostgresSession
-from lockprobe.engines.protocol import Record, Refused
+from lockprobe.engines.postgres.snapshot import PostgresSnapshot, Snapshots, read_properties
+from lockprobe.engines.protocol import NoSnapshotError, Record, Refused
 from lockprobe.engines.queries import query_file
 from lockprobe.engines.versions import require_supported
 from lockprobe.model.endpoint import Endpoint
@@ -73,9 +74,12 @@ class PostgresEngine:
         self._unreported: set[int] = set()
         """The sessions whose writes the server may not have counted yet."""
         self._checkpoint: Checkpoint | None = None
+        self._snapshots = Snapshots(scratch)
+        self._origin: PostgresSnapshot | None = None
+        """The snapshot that the scratch database is a copy of."""
         self._system_is_altered = False
         self._clean: Record = None
-        """The contents of the scratch database when it is empty."""
+        """The contents of the scratch database when it is empty, if it began so."""
         self._connect()
         self.server = self._describe_server(origin)
 
@@ -86,21 +90,15 @@ class PostgresEngine:
         return self._scratch.exclusive(script, self.guards.cell, stop)
 
     def empty(self) -> None:
-        self._scratch.roll_back_prepared()
-        self._checkpoint, self._unreported, self._scratch.rolled_back = None, set(), 0
-        contents = self._keeper.query(query_file("postgres/contents"), [])[0]
-        if self._system_is_altered:
-            self._keeper.query("ALTER SYSTEM RESET ALL")
-            self._keeper.query("SELECT pg_reload_conf()")
-            self._system_is_altered = False
-        elif contents.residue == self._clean.residue:
-            # Before PostgreSQL 15 a new database's `public` is not its owner's to drop.
-            with suppress(Refused):
-                self._drop(contents)
-                return
-        self.close()
-        self._scratch.recreate()
-        self._connect()
+        self._forget_plays()
+        if self._clean and not self._system_is_altered:
+            contents = self._keeper.query(query_file("postgres/contents"), [])[0]
+            if contents.residue == self._clean.residue:
+                # Before PostgreSQL 15 a new database's `public` is not its owner's to drop.
+                with suppress(Refused):
+                    self._drop(contents)
+                    return
+        self._recreate(None)
 
     def open_setup(self) -> PostgresSession:
         return self._session(self.settings_for(None))
@@ -110,8 +108,27 @@ class PostgresEngine:
             self._keeper.query(f"ANALYZE {table}")
         return ()
 
+    def take_snapshot(self) -> PostgresSnapshot:
+        if self._system_is_altered:
+            raise NoSnapshotError("it runs ALTER SYSTEM")
+        properties, packed = read_properties(self._keeper), pack(self._keeper)
+        self._clean = None
+        self.close()
+        return self._snapshots.take(properties, packed)
+
+    def load_snapshot(self, snapshot: PostgresSnapshot) -> bool:
+        if is_whole := self._snapshots.is_whole(snapshot):
+            self._forget_plays()
+            self._recreate(snapshot)
+            snapshot.set_properties(self._keeper)
+        return is_whole
+
+    def drop_snapshot(self, snapshot: PostgresSnapshot) -> None:
+        self._snapshots.drop(snapshot)
+
     def save(self) -> bool:
-        self._checkpoint = take_checkpoint(self._keeper)
+        packed = self._origin.packed if self._origin else None
+        self._checkpoint = take_checkpoint(self._keeper, packed)
         return self._checkpoint is not None
 
     def restore(self) -> bool:
@@ -183,6 +200,20 @@ class PostgresEngine:
         self._watcher.close()
         self._keeper.close()
 
+    def _forget_plays(self) -> None:
+        self._scratch.roll_back_prepared()
+        self._checkpoint, self._unreported, self._scratch.rolled_back = None, set(), 0
+
+    def _recreate(self, snapshot: PostgresSnapshot | None) -> None:
+        if self._system_is_altered:
+            self._keeper.query("ALTER SYSTEM RESET ALL")
+            self._keeper.query("SELECT pg_reload_conf()")
+            self._system_is_altered = False
+        self._origin, self._clean = snapshot, None
+        self.close()
+        self._snapshots.recreate(snapshot)
+        self._connect()
+
     def _large_tables(self) -> list[str]:
         # 1,000 rows cannot fit in fewer than four pages.
         tables = self._keeper.query(
@@ -234,7 +265,8 @@ class PostgresEngine:
             connection.query(";".join(f"SET {name} = 0" for name in self._no_idle_limits))
             with suppress(Refused):  # The setting is new in PostgreSQL 12.
                 connection.query("SET plan_cache_mode = force_generic_plan; SET jit = off")
-        self._clean = self._keeper.query(query_file("postgres/contents"), [])[0]
+        if not self._origin:
+            self._clean = self._keeper.query(query_file("postgres/contents"), [])[0]
 
     def _session(self, settings: dict[str, str]) -> PostgresSession:
         if session := next((each for each in self._idle if each.settings == settings), None):

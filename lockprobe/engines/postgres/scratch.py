@@ -1,17 +1,24 @@
 """The scratch database and its throwaway role."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from threading import Event
+from time import sleep
 from typing import Any
 
 from psycopg.sql import SQL, Identifier, Literal
 
-from lockprobe.engines.naming import NO_ACCOUNT_HINT, is_scratch_name, new_name, new_password
+from lockprobe.engines.naming import (
+    NO_ACCOUNT_HINT,
+    new_name,
+    new_password,
+    run_of,
+    snapshots_among,
+)
 from lockprobe.engines.postgres.connection import REPORT_WRITES, Connection, can_report_writes
-from lockprobe.engines.protocol import Refused
+from lockprobe.engines.protocol import Record, Refused
 from lockprobe.engines.removal import remove_each
 from lockprobe.engines.turns import await_turn, mentions
 from lockprobe.model.endpoint import Endpoint
@@ -25,6 +32,12 @@ INSUFFICIENT_PRIVILEGE = "42501"
 _PROMPT_DEADLOCK_CHECK = {"log_lock_waits": "on", "lc_messages": "C", "deadlock_timeout": "1ms"}
 _PREPARES = re.compile(r"prepare\s+transaction", re.IGNORECASE)
 _SETS_ROLE = re.compile(r"(?<!\S)(?:-c\s*|--)role=(?:\\.|\S)*")
+_LOOKS_FOR_SESSIONS = 25
+_ROLES = """
+    SELECT rolname, ROW(r.*)::text AS attributes,
+        ARRAY(SELECT roleid FROM pg_auth_members WHERE member = r.oid ORDER BY 1)::text AS parents
+    FROM pg_roles AS r WHERE oid >= 16384 AND rolname <> %s
+"""
 _TURN = int.from_bytes(b"lockprob")
 """The key of an advisory lock in the URL's database."""
 
@@ -63,10 +76,12 @@ class Scratch:
         if flags := self.options.get("options"):
             self.options["options"] = _SETS_ROLE.sub("", str(flags))
 
-    def create_database(self) -> None:
-        owner = " OWNER {name}" if self._has_role else ""
-        with self._naming_grant("CREATEDB", "a scratch database"):
-            _run(self._admin, f"CREATE DATABASE {{name}} TEMPLATE template0{owner}", self.name)
+    def create_database(self, template: str | None = None) -> None:
+        if template:
+            self._copy(template, self.name)
+        else:
+            with self._naming_grant("CREATEDB", "a scratch database"):
+                self._create(self.name, "TEMPLATE template0")
         settings = ";".join(
             f"ALTER DATABASE {{name}} SET {setting} = '{value}'"
             for setting, value in _PROMPT_DEADLOCK_CHECK.items()
@@ -107,17 +122,26 @@ class Scratch:
     def roll_back_prepared(self) -> None:
         self.rolled_back += len(_roll_back_prepared(self._admin, self.options))
 
-    def recreate(self) -> None:
-        """For what dropping the schemas leaves: event triggers, roles, stored settings."""
+    def roles(self) -> frozenset[Record]:
+        """Those that scenarios have made, which they can only on a server of our own."""
+        return frozenset(() if self.borrowed else self._admin.query(_ROLES, [self.name]))
+
+    def copy_to(self, name: str) -> None:
+        with _as_owner(self._admin, self.name):
+            _end_sessions(self._admin, self.name)
+        self._copy(self.name, name, "ALLOW_CONNECTIONS false")
+
+    def drop_copy(self, name: str) -> None:
+        _drop_snapshot(self._admin, self.name, name)
+
+    def recreate(self, template: str | None, roles: Collection[Record]) -> None:
+        """For what dropping the schemas leaves: event triggers, stored settings, other roles."""
         _drop_database(self._admin, self.options)
         if self._has_role:
             _run(self._admin, "ALTER ROLE {name} RESET ALL", self.name)
-        if not self.borrowed:
-            for row in self._admin.query(
-                "SELECT rolname FROM pg_roles WHERE oid >= 16384 AND rolname <> %s", [self.name]
-            ):
-                _run(self._admin, "DROP ROLE {name}", row.rolname)
-        self.create_database()
+        for role in self.roles().difference(roles):
+            _run(self._admin, "DROP ROLE {name}", role.rolname)
+        self.create_database(template)
 
     def remove(self) -> None:
         try:
@@ -132,6 +156,22 @@ class Scratch:
             raise ServerError(
                 f"could not remove {self.name}; run `lockprobe clean`: {error}"
             ) from None
+
+    def _create(self, name: str, clauses: str) -> None:
+        owner = f" OWNER {self.name}" if self._has_role else ""
+        self._admin.query(f"CREATE DATABASE {name} {clauses}{owner}")
+
+    def _copy(self, source: str, name: str, clauses: str = "") -> None:
+        """The owner may not create a database, and a NOINHERIT member may copy only a template."""
+        with ExitStack() as stack:
+            if _must_set_role(self._admin, self.name):
+                stack.callback(self._mark_as_template, source, is_template=False)
+                self._mark_as_template(source, is_template=True)
+            self._create(name, f"TEMPLATE {source} {clauses}")
+
+    def _mark_as_template(self, name: str, *, is_template: bool) -> None:
+        with _as_owner(self._admin, self.name):
+            self._admin.query(f"ALTER DATABASE {name} IS_TEMPLATE {is_template}")
 
     @contextmanager
     def _naming_grant(self, grant: str, thing: str, otherwise: str = "") -> Iterator[None]:
@@ -167,7 +207,7 @@ def remove_leftovers(endpoint: Endpoint) -> Iterator[str]:
         # Names first: a run connects before it creates anything.
         made = admin.query("SELECT datname FROM pg_database UNION SELECT rolname FROM pg_roles")
         alive = admin.query("SELECT application_name FROM pg_stat_activity")
-        dead = filter(is_scratch_name, {name for (name,) in made} - {name for (name,) in alive})
+        dead = filter(None, {run_of(name) for (name,) in made} - {name for (name,) in alive})
         yield from remove_each(sorted(dead), partial(_remove_leftover, admin, endpoint))
 
 
@@ -195,7 +235,11 @@ def _remove_leftover(admin: Connection, endpoint: Endpoint, name: str) -> Iterat
 def _drop(admin: Connection, options: Mapping[str, Any]) -> Iterator[str]:
     """`options` connect to the scratch database."""
     name = options["dbname"]
-    if admin.query("SELECT 1 AS found FROM pg_database WHERE datname = %s", [name]):
+    databases = [each.datname for each in admin.query("SELECT datname FROM pg_database")]
+    for snapshot in snapshots_among(databases, name):
+        _drop_snapshot(admin, name, snapshot)
+        yield f"database {snapshot}"
+    if name in databases:
         yield from (f"prepared transaction {gid}" for gid in _drop_database(admin, options))
         yield f"database {name}"
     if admin.query("SELECT 1 AS found FROM pg_roles WHERE rolname = %s", [name]):
@@ -207,15 +251,37 @@ def _drop_database(admin: Connection, options: Mapping[str, Any]) -> list[str]:
     """Returns the names of the prepared transactions that went with it."""
     name = options["dbname"]
     with _as_owner(admin, name):
-        # Autovacuum has no user. DROP DATABASE stops it, and waits for the others to go.
-        admin.query(
+        _end_sessions(admin, name)
+        rolled_back = _roll_back_prepared(admin, options)
+        _drop_if_exists(admin, name)
+    return rolled_back
+
+
+def _drop_snapshot(admin: Connection, owner: str, name: str) -> None:
+    with _as_owner(admin, owner):
+        _drop_if_exists(admin, name)
+
+
+def _drop_if_exists(admin: Connection, name: str) -> None:
+    # A run that was killed while it copied one may have left the mark, which forbids a DROP.
+    if admin.query(
+        "SELECT 1 AS found FROM pg_database WHERE datname = %s AND datistemplate", [name]
+    ):
+        _run(admin, "ALTER DATABASE {name} IS_TEMPLATE false", name)
+    _run(admin, "DROP DATABASE IF EXISTS {name}", name)
+
+
+def _end_sessions(admin: Connection, name: str) -> None:
+    """Autovacuum has no user. To copy or drop a database stops it, and waits for the others."""
+    # The server would look for them only ten times a second.
+    for _ in range(_LOOKS_FOR_SESSIONS):
+        if not admin.query(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
             " WHERE datname = %s AND pg_has_role(usesysid, 'USAGE')",
             [name],
-        )
-        rolled_back = _roll_back_prepared(admin, options)
-        _run(admin, "DROP DATABASE IF EXISTS {name}", name)
-    return rolled_back
+        ):
+            return
+        sleep(0.002)
 
 
 def _roll_back_prepared(admin: Connection, options: Mapping[str, Any]) -> list[str]:
@@ -236,10 +302,7 @@ def _roll_back_prepared(admin: Connection, options: Mapping[str, Any]) -> list[s
 @contextmanager
 def _as_owner(admin: Connection, name: str) -> Iterator[None]:
     """A NOINHERIT member has the throwaway role's rights only while it acts as that role."""
-    if not admin.query(
-        "SELECT 1 AS found FROM pg_roles WHERE rolname = %s AND NOT pg_has_role(oid, 'USAGE')",
-        [name],
-    ):
+    if not _must_set_role(admin, name):
         yield
         return
     # Whoever cleans up need not be the one who ran, and so may be no member yet.
@@ -248,6 +311,11 @@ def _as_owner(admin: Connection, name: str) -> Iterator[None]:
         yield
     finally:
         admin.query("RESET ROLE")
+
+
+def _must_set_role(admin: Connection, name: str) -> bool:
+    lacks = "SELECT 1 AS found FROM pg_roles WHERE rolname = %s AND NOT pg_has_role(oid, 'USAGE')"
+    return bool(admin.query(lacks, [name]))
 
 
 def _run(admin: Connection, template: str, name: str, value: str = "") -> None:
