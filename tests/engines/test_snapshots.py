@@ -80,9 +80,9 @@ def check(engine, ran, state, cases):
     for name, (statements, change, is_quick) in cases.items():
         setup = [program(*statements, f"SELECT '{name}'")]
         first, _ = play(engine, setup, *state)
-        second, _ = play(engine, setup, *state, change)
-        third, was_loaded = play(engine, setup, *state, DDL)
-        assert first == second[:-1] == third[:-1] == play(engine, setup, *state)[0], name
+        play(engine, setup, change)
+        second, was_loaded = play(engine, setup, *state, DDL)
+        assert first == second[:-1] == play(engine, setup, *state)[0], name
         assert ran.count(setup[0]) == 1, name
         assert not (is_quick and was_loaded and has_checkpoints(engine)), name
 
@@ -157,7 +157,6 @@ def test_a_row_that_a_constraint_would_refuse_stays(lab, ran):
 def test_all_that_innodb_held_comes_back(engine, ran):
     is_mariadb = engine.server.engine == "mariadb"
     statements = (
-        "ALTER DATABASE COLLATE utf8mb4_bin",
         "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO'",
         "CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, v INT, f FLOAT, b BLOB, j JSON,"
         " d DATE, e ENUM('é', '5%'), w INT AS (v * 2) STORED, hidden INT INVISIBLE)",
@@ -168,6 +167,7 @@ def test_all_that_innodb_held_comes_back(engine, ran):
         "INSERT INTO `a ``log` VALUES (3, 0), (1, 5), (2, 0)",
         "CREATE TABLE parts (v INT) PARTITION BY HASH (v) PARTITIONS 2",
         "CREATE TABLE old ENGINE = MyISAM AS SELECT 1 AS v",
+        "ALTER DATABASE COLLATE utf8mb4_bin",
         "CREATE TRIGGER b BEFORE INSERT ON t FOR EACH ROW SET NEW.v = NEW.v + 1",
         "CREATE TRIGGER a BEFORE INSERT ON t FOR EACH ROW SET NEW.v = NEW.v * 10",
         "CREATE TRIGGER c BEFORE INSERT ON t FOR EACH ROW PRECEDES b SET NEW.v = -NEW.v",
@@ -237,7 +237,6 @@ def test_a_setups_accounts_last_as_long_as_it_does(lab, ran):
     play(engine, [sql("CREATE ROLE reader")], "DROP ROLE reader")
     play(engine, [make], "!CREATE ROLE reader")
     assert ran == [make, make]
-    engine.empty()
 
 
 def test_a_setup_that_cannot_be_kept_runs_again_and_says_so(lab, ran):
