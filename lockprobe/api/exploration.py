@@ -18,6 +18,7 @@ from lockprobe.jobs.remedies.search import try_remedies
 from lockprobe.model.errors import InputError
 from lockprobe.model.exploration import Exploration, Finding, ScenarioExploration
 from lockprobe.model.remedies import ExploredRemedies
+from lockprobe.model.scenario import Scenario
 from lockprobe.scenario.write import to_yaml
 
 
@@ -54,10 +55,20 @@ def explore(
 
 
 def save(finding: Finding, folder: str | Path) -> Path:
-    """Writes a finding as a scenario file. One of the same name that says otherwise is kept."""
-    folder, name = Path(folder), finding.scenario.name
+    """Writes a finding as a scenario file. One of the same name that says otherwise is kept.
+
+    For programs it is their order, with the SQL that they sent beside it as `NAME-sql.yaml`.
+    """
+    path = _write(finding.scenario, Path(folder))
+    if finding.turns and not any(each.function for each in finding.turns.commands):
+        return _write(finding.turns, Path(folder))
+    return path
+
+
+def _write(scenario: Scenario, folder: Path) -> Path:
+    name = scenario.name
     try:
-        data = to_yaml(finding.scenario, folder).encode()
+        data = to_yaml(scenario, folder).encode()
         paths = (
             folder / (f"{name}-{copy}.yaml" if copy > 1 else f"{name}.yaml") for copy in count(1)
         )

@@ -13,9 +13,12 @@ from lockprobe.api.scenarios import (
 from lockprobe.jobs.check.judge import judge
 from lockprobe.jobs.check.mutate import try_mutations
 from lockprobe.jobs.check.mutations import Mutations
-from lockprobe.jobs.check.update import update as update_file
+from lockprobe.jobs.check.update import spell_out, update as update_file
 from lockprobe.model.errors import ExitCode
 from lockprobe.model.verdicts import CheckResult
+
+# Each lets the programs go on to their next wait.
+_MOST_ADDED_ROUNDS = 5
 
 
 def check(
@@ -38,7 +41,12 @@ def check(
     # Named now, so that a misspelt `accept_mutations` does not cost a run.
     mutations = list(map(Mutations, declared, chosen)) if mutate else []
     with servers_for(db) as servers:
-        verdicts = list(map(update_file if update else judge, matrix.run(chosen, servers)))
+        results = list(matrix.run(chosen, servers))
+        for place in range(len(results)) if update else ():
+            for _ in range(_MOST_ADDED_ROUNDS):
+                if longer := spell_out(results[place]):
+                    (results[place],) = matrix.run([longer], servers)
+        verdicts = list(map(update_file if update else judge, results))
         for place, named in enumerate(mutations):
             if (verdict := verdicts[place]).exit_code is ExitCode.OK:
                 tried = try_mutations(verdict.result.scenario, named, matrix, servers)

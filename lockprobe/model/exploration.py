@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from lockprobe.model.errors import ExitCode
+from lockprobe.model.programs import ProgramResult
 from lockprobe.model.races import Race
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Scenario
+from lockprobe.model.verdicts import Difference
 
 
 class FindingKind(StrEnum):
@@ -15,6 +17,7 @@ class FindingKind(StrEnum):
     DEADLOCK = "deadlock"
     SERIALIZATION = "serialization"
     INVARIANT = "invariant"
+    PROGRAM_FAILED = "program_failed"
     WAIT = "wait"
 
     @property
@@ -22,6 +25,7 @@ class FindingKind(StrEnum):
         nouns = {
             FindingKind.SERIALIZATION: "A serialization failure",
             FindingKind.INVARIANT: "A broken invariant",
+            FindingKind.PROGRAM_FAILED: "A program that fails",
         }
         return nouns.get(self, f"A {self}")
 
@@ -38,6 +42,11 @@ class Finding:
     is_expected: bool = False
     race: Race | None = None
     """Set if no order of whole steps brings it about, so that `cell` does not show it."""
+    broken: tuple[Difference, ...] = ()
+    """The invariants."""
+    failed: tuple[ProgramResult, ...] = ()
+    turns: Scenario | None = None
+    """Where `scenario` has the SQL that programs sent: the order for the programs themselves."""
 
     @property
     def is_hazard(self) -> bool:
@@ -55,8 +64,6 @@ class CellExploration:
     incomplete: str | None = None
     """Why some orders were not covered."""
     findings: tuple[Finding, ...] = ()
-    covers: str = ""
-    """One line on what a complete search covers."""
     rounds: int = 0
     """How many times sessions were raced against each other."""
 

@@ -17,10 +17,11 @@ from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult
 from lockprobe.report.blocks import Block, Callout, Entry, Heading, Paragraph, TableBlock, Tone
 from lockprobe.report.comparison import absent, by_params, column_heads, sweep_rows
 from lockprobe.report.places import Places, grouped
+from lockprobe.report.programs import output_facts
 from lockprobe.report.races import race_facts, race_json, rate
 from lockprobe.report.remedies import remedy_report, with_remedies
 from lockprobe.report.run import failures, notes, servers, title
-from lockprobe.report.run_json import Json, cell_json, document
+from lockprobe.report.run_json import Json, cell_json, document, program_json
 from lockprobe.sql.shorten import shorten
 
 _NOT_RACED = "No steps were raced, so a race inside one statement or step was not looked for."
@@ -61,6 +62,8 @@ def _cell_json(explored: CellExploration) -> Json:
             "order": finding.order,
             "expected": finding.is_expected,
             "steps": cell_json(finding.cell, verbose=False)["steps"],
+            "after": cell_json(finding.cell, verbose=False)["after"],
+            "programs": list(map(program_json, finding.failed)),
             "race": finding.race and race_json(finding.race),
         }
         for finding in explored.findings
@@ -83,9 +86,11 @@ def _as_result(scenario: ScenarioExploration) -> ScenarioResult:
 def _table(scenario: ScenarioExploration, result: ScenarioResult, places: Places) -> TableBlock:
     sweeps = by_params(result)
     size, rows = len(sweeps[0]), []
-    kinds = [
-        kind for kind in FindingKind if kind is not FindingKind.INVARIANT or scenario.scenario.after
-    ]
+    possible = {
+        FindingKind.INVARIANT: scenario.scenario.after,
+        FindingKind.PROGRAM_FAILED: scenario.scenario.programs,
+    }
+    kinds = [kind for kind in FindingKind if possible.get(kind, True)]
     raced = ["race rounds"] * any(each.rounds for each in scenario.cells)
     for label in (*kinds, "runs", "search", *raced):
         entries = [absent(each.cell) or _entry(each, label) for each in scenario.cells]
@@ -121,9 +126,12 @@ def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
                 key = (kind, finding.order, finding.is_expected, _cause(finding))
                 alike.setdefault(key, (finding, []))[1].append(explored.cell)
     for finding, where in alike.values():
-        order = [(f"{step.number} {step.session}", _statement(step)) for step in finding.cell.steps]
+        # Shrinking has left only the housekeeping that matters, where it could shrink.
+        is_whole = bool(finding.broken or finding.failed)
+        steps = [step for step in finding.cell.steps if not (is_whole and step.is_hidden)]
+        order = [(f"{step.number} {step.session}", _statement(step)) for step in steps]
         expected = ", which the scenario expects" if finding.is_expected else ""
-        headline = f"{finding.kind.noun}{expected}. It takes {plural(len(finding.order), 'step')}:"
+        headline = f"{finding.kind.noun}{expected}. It takes {plural(len(steps or finding.order), 'step')}:"
         cause = _cause(finding)
         # Shrinking may drop the victim's BEGIN, and with it what a failure would really undo.
         lasting = (fact for fact in cause.facts if fact[0] not in ("rolled back", "retry"))
@@ -159,16 +167,23 @@ def _races(cells: Sequence[CellExploration], places: Places) -> Iterator[Block]:
 def _statement(step: StepResult, outcome: str = "") -> str:
     if not outcome and step.outcome is not Outcome.OK:
         outcome = f": {step.outcome.upper()}"
-    return f"{shorten(step.sql)} (line {step.where.line}{outcome})"
+    return f"{shorten(step.sql)} ({step.line}{outcome})"
 
 
 def _shows(step: StepResult, kind: FindingKind) -> bool:
-    if kind in (FindingKind.WAIT, FindingKind.INVARIANT):
-        return step.blocked and kind is FindingKind.WAIT
+    if kind is FindingKind.WAIT:
+        return step.blocked
     return step.outcome is Outcome(kind) or (kind is FindingKind.DEADLOCK and bool(step.cycle))
 
 
 def _cause(finding: Finding) -> Explanation:
+    for broken in finding.broken[:1]:
+        query = broken.query and (broken.query.name or shorten(broken.query.sql))
+        facts = (("must give", broken.expected), ("gives", broken.observed))
+        return Explanation(f"after the steps: {query} (line {broken.where.line})", facts)
+    for program in finding.failed[:1]:
+        headline = f"{program.session} fails with {program.ending}: {program.command}"
+        return Explanation(headline, tuple(output_facts(program)))
     cell = finding.cell
     shown = (step for step in cell.steps if _shows(step, finding.kind))
     causes = filter(None, (explain_step(cell, step) for step in shown))
@@ -182,7 +197,7 @@ def _coverage(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
         yield Callout(places.cells(where), f"The search is not complete. {why}", tone=Tone.WARNING)
     if ran and not gaps:
         yield Paragraph(
-            ran[0].covers
-            or f"The search is complete: each of the {ran[0].orders:,} orders was run, cannot"
-            " happen, or only swaps steps that cannot affect each other in one that was run."
+            f"The search is complete: it covers all {ran[0].orders:,} orders of whole steps, and"
+            " takes two for the same if each step in them met the same commits, waits and generated"
+            " ids."
         )

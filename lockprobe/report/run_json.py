@@ -9,6 +9,7 @@ from typing import Any
 
 from lockprobe.diagnosis.failures import retry_of
 from lockprobe.model.locks import Lock
+from lockprobe.model.programs import ProgramResult
 from lockprobe.model.results import Cell, ScenarioResult, StepResult, Wait
 from lockprobe.model.values import Value, literal
 
@@ -66,21 +67,17 @@ def lock_json(lock: Lock, *, verbose: bool) -> Json:
     }
 
 
+def program_json(program: ProgramResult) -> Json:
+    names = ("session", "command", "exit_code", "limit", "output")
+    return {name: getattr(program, name) for name in names}
+
+
 def _ending(cell: Cell, verbose: bool) -> Json:
     return {
         "runs": cell.count if cell.steps else 0,
         "steps": [_step(step, verbose) for step in cell.steps],
         "after": [_step(query, verbose) for query in cell.after],
-        "programs": [
-            {
-                "session": each.session,
-                "command": each.command,
-                "exit_code": each.exit_code,
-                "limit": each.limit,
-                "output": each.output,
-            }
-            for each in cell.programs
-        ],
+        "programs": list(map(program_json, cell.programs)),
         "unfit_sessions": [
             {"session": name, "transaction": state.transaction, "timeouts": dict(state.timeouts)}
             for name, state in cell.unfit.items()

@@ -25,6 +25,7 @@ _WORST_FIRST = (
     Outcome.OK,
 )
 _NEVER_RELEASED = "An earlier statement was never released."
+_DOES_NOT_COUNT = " Connection set-up, pings and catalogue reads do not count."
 
 
 def summarize(
@@ -42,13 +43,15 @@ def summarize(
 
 
 def _summary(step: ProgramStep, own: list[StepResult], end: ProgramResult) -> StepResult:
-    sought = [each for each in own if step.until and has_text(each.sql, step.until)]
+    alike = [each for each in own if step.until and has_text(each.sql, step.until)]
+    sought = [each for each in alike if not each.is_housekeeping]
     # A driver may probe for what the server lacks, and expects that to fail.
     counted = [each for each in own if each.waits or not each.is_housekeeping]
     stuck = [each for each in own if any(wait.end is WaitEnd.NEVER for wait in each.waits)]
     is_skipped = not (own or step.is_implied or end.limit) and end.exit_code is None
     if is_skipped or (step.until and not (sought or stuck)):
-        counted.append(_unsent(step, Outcome.NOT_RUN, _why_not_reached(step, end)))
+        why = _why_not_reached(step, end) + _DOES_NOT_COUNT * bool(alike)
+        counted.append(_unsent(step, Outcome.NOT_RUN, why))
     candidates = [*stuck, *sought, *counted, _unsent(step, Outcome.OK)]
     worst = min(candidates, key=lambda each: _WORST_FIRST.index(each.outcome))
     last = sought[0] if sought else _unsent(step, Outcome.OK)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from lockprobe.model.scenario import Expectation, Selector, Step
@@ -33,6 +33,19 @@ def with_expectations(text: str, steps: Mapping[int, tuple[Step, Rules]]) -> str
         edit = _edit_flow if next(iter(node)).in_flow else _edit_block
         edit(lines, node, *steps[number])
     return "\n".join(lines)
+
+
+def with_finish_steps(text: str, programs: Sequence[str]) -> str:
+    root = compose(text, "")
+    assert isinstance(root, Pairs)
+    lines = text.removesuffix("\n").split("\n")
+    steps = [f"- {name}: {{finish: true}}" for name in programs]
+    if key := next((key for key in root if key == "steps"), None):
+        end = end_of_value(lines, key)
+        lines[end:end] = [" " * root[key].column + step for step in steps]
+    else:
+        lines += ["steps:", *(f"  {step}" for step in steps)]
+    return "\n".join([*lines, ""])
 
 
 def _edit_block(lines: list[str], node: Pairs, step: Step, rules: Rules) -> None:

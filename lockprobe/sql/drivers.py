@@ -1,9 +1,11 @@
 """Reads the statements that drivers and ORMs send."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 
-from lockprobe.sql.statement import Statement
+from lockprobe.model.names import EngineName
+from lockprobe.sql.statement import Statement, main_statement
 
 _CATALOG = re.compile(r"pg_\w+|information_schema|mysql")
 _MEETS_OTHERS = re.compile(
@@ -35,6 +37,15 @@ def has_text(sql: str, text: str) -> bool:
     wanted = _plain(text)
     before, after = (r"(?<![a-z])" * wanted[:1].isalpha(), r"(?![a-z])" * wanted[-1:].isalpha())
     return bool(re.search(before + re.escape(wanted) + after, _plain(sql)))
+
+
+def landmarks(sql: str, engine: EngineName) -> Iterator[str]:
+    """Short texts that it has whatever its values, the most telling first."""
+    statement = main_statement(sql, engine)
+    target = r"(INSERT INTO|UPDATE|DELETE FROM|FROM) [^ (]+( \. \S+)?"
+    for pattern in (target, r"FOR (NO KEY )?UPDATE|SKIP LOCKED|FOR SHARE", r"\S+"):
+        if words := statement.find(pattern):
+            yield " ".join(re.sub('["`]', "", sql[words[0].start : words[-1].end]).split())
 
 
 def _plain(sql: str) -> str:

@@ -23,7 +23,7 @@ def revise(scenario: Scenario, cells: Sequence[Cell]) -> dict[int, Rules]:
     """New rules for each step that needs them. `scenario` is as the file has it, with no --set."""
     usable = [cell for cell in cells if _can_be_recorded(scenario, cell)]
     revised = {}
-    for step in scenario.steps:
+    for step in (each for each in scenario.steps if not each.is_implied):
         changes = {
             _point(cell): value for cell in usable if (value := _change(scenario, step, cell))
         }

@@ -5,17 +5,19 @@ import re
 import shutil
 import tempfile
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from lockprobe.jobs.check.judge import OK, judge
+from lockprobe.jobs.check.judge import OK, judge, meets
 from lockprobe.jobs.check.revise import Rules, revise
 from lockprobe.model.errors import InputError
 from lockprobe.model.results import Cell, ScenarioResult
 from lockprobe.model.scenario import Scenario, Selector, Step
 from lockprobe.model.verdicts import ScenarioVerdict
-from lockprobe.scenario.edit import with_expectations
+from lockprobe.scenario.edit import with_expectations, with_finish_steps
 from lockprobe.scenario.find import BUILT_IN
 from lockprobe.scenario.load import load
 from lockprobe.scenario.selectors import beats, canonical
@@ -30,13 +32,42 @@ def update(result: ScenarioResult) -> ScenarioVerdict:
     return replace(judge(_moved(result, scenario)), updated_steps=numbers)
 
 
-def _update(result: ScenarioResult) -> tuple[Scenario, tuple[int, ...]]:
+def spell_out(result: ScenarioResult) -> Scenario | None:
+    """Adds a `finish` step for each program, if something to record came after the last step."""
+    implied = [step for step in result.scenario.steps if step.is_implied]
+    endings = [ending for cell in result.cells for ending in cell.endings if ending.steps]
+    if all(meets(ending.result(step.number), OK) for step in implied for ending in endings):
+        return None
+    names = [
+        step.session for step in implied if any(each.result(step.number).number for each in endings)
+    ]
+
+    def verified(draft: Path) -> Scenario:
+        longer = replace(load(draft, written.steps[0].where.file), name=written.name, path=path)
+        if len(longer.steps) != len(written.steps) + len(names):
+            raise InputError("The steps could not be added.")
+        return replace(longer, params=result.scenario.params)
+
+    # Whatever stands in the way is told by `update`, or by the difference that remains.
+    with suppress(InputError):
+        path, written = _as_written(result)
+        return _rewrite(path, lambda text: with_finish_steps(text, names), verified)
+    return None
+
+
+def _as_written(result: ScenarioResult) -> tuple[Path, Scenario]:
     path, shown_as = result.scenario.path, result.scenario.steps[0].where.file
     if path is None:
         raise InputError(f"{shown_as} was not read from a file, so there is none to update.")
     written = load(path, shown_as)
     if replace(written, params=result.scenario.params) != result.scenario:
         raise InputError(f"{shown_as} was changed during the run, so it was not updated.")
+    return path, written
+
+
+def _update(result: ScenarioResult) -> tuple[Scenario, tuple[int, ...]]:
+    path, written = _as_written(result)
+    shown_as = written.steps[0].where.file
     revised = revise(written, result.cells)
     if not revised:
         return written, ()
@@ -45,18 +76,27 @@ def _update(result: ScenarioResult) -> tuple[Scenario, tuple[int, ...]]:
             f"A built-in is not updated. Copy it: lockprobe new NAME --from {written.name}"
         )
     steps = {number: (written.steps[number - 1], rules) for number, rules in revised.items()}
+    ordered = {number: (step, _in_order(step, rules)) for number, (step, rules) in steps.items()}
+    edit = partial(with_expectations, steps=ordered)
+    return _rewrite(path, edit, lambda draft: _verified(draft, written, steps)), tuple(revised)
+
+
+def _rewrite(
+    path: Path, edit: Callable[[str], str], verify: Callable[[Path], Scenario]
+) -> Scenario:
     try:
-        return _rewrite(path.resolve(), written, steps), tuple(revised)
+        return _replace(path.resolve(), edit, verify)
     except OSError as error:
-        raise InputError(f"cannot update {shown_as}: {error.strerror}.") from None
+        raise InputError(f"cannot update {path}: {error.strerror}.") from None
 
 
-def _rewrite(path: Path, written: Scenario, steps: dict[int, tuple[Step, Rules]]) -> Scenario:
+def _replace(
+    path: Path, edit: Callable[[str], str], verify: Callable[[Path], Scenario]
+) -> Scenario:
     data = path.read_bytes()
     text = data.decode("utf-8-sig")
     line_end = re.search(r"\r\n?|\n|$", text)
-    ordered = {number: (step, _in_order(step, rules)) for number, (step, rules) in steps.items()}
-    edited = with_expectations(re.sub(r"\r\n?", "\n", text), ordered)
+    edited = edit(re.sub(r"\r\n?", "\n", text))
     edited = edited.replace("\n", line_end[0] if line_end and line_end[0] else "\n")
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
@@ -64,7 +104,7 @@ def _rewrite(path: Path, written: Scenario, steps: dict[int, tuple[Step, Rules]]
             stream.write(BOM_UTF8 * data.startswith(BOM_UTF8) + edited.encode())
             stream.flush()
             os.fsync(handle)
-        updated = _verified(Path(name), written, steps)
+        updated = verify(Path(name))
         shutil.copymode(path, name)
         Path(name).replace(path)
     finally:

@@ -1,95 +1,55 @@
 """Searches one cell within a budget, then shrinks and explains what it found."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from itertools import islice
-from math import factorial, prod
+from dataclasses import replace
+from itertools import starmap
 from time import monotonic
 
-from lockprobe.diagnosis.levels import other_levels
-from lockprobe.diagnosis.wording import listing, plural
-from lockprobe.jobs.check.judge import may_end_with
+from lockprobe.diagnosis.wording import plural
+from lockprobe.jobs.check.hints import NO_EXIT
 from lockprobe.jobs.explore.budget import Budget
 from lockprobe.jobs.explore.confirmation import Footprints
-from lockprobe.jobs.explore.findings import FindingClassifier, FindingKey, is_judged
+from lockprobe.jobs.explore.findings import FindingClassifier, FindingKey
 from lockprobe.jobs.explore.footprints import Schema
+from lockprobe.jobs.explore.programs import as_sql, as_turns
 from lockprobe.jobs.explore.reproduction import as_scenario
 from lockprobe.jobs.explore.search import Search
 from lockprobe.jobs.explore.shrink import Shrinker
 from lockprobe.jobs.explore.states import States
+from lockprobe.jobs.explore.tally import Tally, switches
 from lockprobe.matrix.cells import Matrix
 from lockprobe.matrix.server_set import ServerHandle
-from lockprobe.model.errors import ExitCode, InputError
+from lockprobe.model.errors import ExitCode
 from lockprobe.model.exploration import CellExploration, Finding, FindingKind
-from lockprobe.model.names import Isolation, Outcome
-from lockprobe.model.results import Cell, StepResult
+from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Scenario
-from lockprobe.model.script import Guards, Script, StepId
+from lockprobe.model.script import BoundStep, StepId
 from lockprobe.runner.causes.blockers import name_blockers
 from lockprobe.runner.causes.replays import Replays
-from lockprobe.runner.outcomes import after_results, step_results
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.standing import standing_cycles
 from lockprobe.runner.stepping.trace import Trace
 from lockprobe.scenario.prepare import prepare
-from lockprobe.sql.statement import split
 
 # Shrinking is greedy, so different witnesses can end at different lengths.
 _WITNESSES = 3
 _REPORT_EVERY = 2.0
-_COVERS = (
-    "The search is complete: it covers all {:,} orders of whole steps, and takes two for the same"
-    " if each step in them met the same commits, waits and generated ids."
-)
-
-
-@dataclass
-class _Tally:
-    witnesses: dict[FindingKey, dict[StepId, Trace]] = field(default_factory=dict)
-    """The first trace in which each step showed it."""
-    unknown: StepResult | None = None
-    errors: dict[int, StepResult] = field(default_factory=dict)
-    worked: set[int] = field(default_factory=set)
-    levels: dict[str, dict[Isolation, None]] = field(default_factory=dict)
-    """Those of the sessions that did not keep to the cell's."""
-    has_judged: bool = False
-    """Some order came to an end at which the invariants count."""
-
-    def add(self, trace: Trace, classifier: FindingClassifier, guards: Guards) -> None:
-        steps = step_results(classifier.script, trace, guards, {})
-        for query in after_results(classifier.script, trace, guards):
-            if query.error:
-                raise InputError(f"{query.where}: the query failed: {query.error.message}")
-        self.has_judged |= is_judged(trace)
-        ran = replace(classifier.cell, steps=steps)
-        for session in classifier.script.sessions:
-            if levels := other_levels(ran, session):
-                self.levels[session] = self.levels.get(session, {}) | dict.fromkeys(levels)
-        for key, id in classifier.keys(trace):
-            self.witnesses.setdefault(key, {}).setdefault(id, trace)
-        for result in steps:
-            if result.outcome is Outcome.UNKNOWN:
-                self.unknown = result
-            elif result.outcome is Outcome.ERROR:
-                self.errors.setdefault(result.number, result)
-            elif result.outcome not in (Outcome.NOT_RUN, Outcome.ABORTED):
-                self.worked.add(result.number)
 
 
 def search_cell(
     handle: ServerHandle, scenario: Scenario, cell: Cell, budget: Budget
 ) -> CellExploration:
     script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)
+    handle.announce(script)
     runner = ScriptRunner(handle.engine(), script, handle.stop)
     schema = read_schema(runner)
     search = Search(runner, States(Footprints(runner, schema), cell.server.engine))
     classifier = FindingClassifier(scenario, cell, script, schema)
-    tally = _Tally()
+    tally = Tally(runner, classifier)
     reported = monotonic()
     for trace in search.traces():
         _name_suspects(runner, trace)
-        tally.add(trace, classifier, runner.engine.guards)
+        tally.add(trace)
         budget.runs += 1
         if budget.is_low if tally.witnesses else budget.is_spent:
             break
@@ -98,12 +58,7 @@ def search_cell(
                 f"{scenario.name} at {cell.isolation.sql}: {plural(budget.runs, 'order')} tried"
             )
             reported = monotonic()
-    notes = (
-        *_error_notes(scenario, cell, tally),
-        *_level_notes(tally),
-        *_unsplit_notes(script, cell),
-    )
-    runs, (gap, was_asked_for) = budget.runs, _gap(search, tally, budget)
+    notes, runs, (gap, was_asked_for) = tally.notes(), budget.runs, _gap(search, tally, budget)
     if script.after and not (gap or tally.has_judged):
         gap = "No order ended with every session's work intact, so `after` was never judged."
     findings = tuple(
@@ -112,11 +67,11 @@ def search_cell(
     )
     is_answered = not gap or was_asked_for or any(each.is_hazard for each in findings)
     exit_code = ExitCode.OK if is_answered and not tally.unknown else ExitCode.NO_ANSWER
-    cell, orders = replace(cell, notes=notes, exit_code=exit_code), _orders(script)
-    return CellExploration(cell, orders, runs, gap, findings, _COVERS.format(orders))
+    cell = replace(cell, notes=notes, exit_code=exit_code)
+    return CellExploration(cell, tally.orders, runs, gap, findings)
 
 
-def _gap(search: Search, tally: _Tally, budget: Budget) -> tuple[str | None, bool]:
+def _gap(search: Search, tally: Tally, budget: Budget) -> tuple[str | None, bool]:
     """Why some orders were not covered, and whether the user's own budget is the reason."""
     if result := tally.unknown:
         return (
@@ -128,7 +83,10 @@ def _gap(search: Search, tally: _Tally, budget: Budget) -> tuple[str | None, boo
         why = f"The budget ran out; those with the fewest switches came first. Raise {option}."
         return why, is_given
     if search.lost_branches:
-        return "The server decided a race differently when an order was played again.", False
+        return "An order did not come out the same way when it was played again.", False
+    for program in tally.cut_short.values():
+        if not program.is_limit_given:
+            return f"{program.session} was {program.ending}. {NO_EXIT}", False
     return None, False
 
 
@@ -141,38 +99,6 @@ def _name_suspects(runner: ScriptRunner, trace: Trace) -> None:
     """It takes replays, so only where it decides whether the waits form a cycle."""
     if standing_cycles(trace, suspects_too=True).keys() != standing_cycles(trace).keys():
         name_blockers(Replays(runner, trace))
-
-
-def _level_notes(tally: _Tally) -> Iterator[str]:
-    for session, levels in tally.levels.items():
-        names = listing(level.sql for level in levels)
-        yield f"{session} runs at {names}, whatever its column says."
-
-
-def _error_notes(scenario: Scenario, cell: Cell, tally: _Tally) -> list[str]:
-    notes = []
-    for number, result in tally.errors.items():
-        if result.error and not may_end_with(scenario, cell, Outcome.ERROR, [number]):
-            if number not in tally.worked:
-                raise InputError(
-                    f"{result.where}: step {number} fails in every order: {result.error.message}"
-                )
-            notes.append(f"Step {number} fails in some orders: {result.error.message}")
-    return notes
-
-
-def _unsplit_notes(script: Script, cell: Cell) -> Iterator[str]:
-    engine = cell.server.engine
-    several = [
-        str(step.number)
-        for step in script.steps
-        if sum(each.is_dml for each in split(step.text, engine)) > 1
-    ]
-    if several:
-        yield (
-            f"No other session ran between the statements of step {listing(several, 'or')}, so a"
-            " deadlock there was not looked for. Give each statement a step of its own."
-        )
 
 
 def _worst_of_each_kind(seen: Collection[FindingKey]) -> Iterator[FindingKey]:
@@ -190,23 +116,47 @@ def _finding(
     key: FindingKey,
     witnesses: Mapping[StepId, Trace],
 ) -> Finding:
+    scenario, cell, kind = classifier.scenario, classifier.cell, key.kind
+
     def shows_it(trace: Trace) -> bool:
         _name_suspects(runner, trace)
         return any(each == key for each, _ in classifier.keys(trace))
 
-    shrinker = Shrinker(runner, budget, shows_it)
-    orders = (
-        shrinker.fewest_switches(trace)
-        if key.kind is FindingKind.INVARIANT
-        else shrinker.fewest_steps(trace, id)
-        for id, trace in islice(witnesses.items(), _WITNESSES)
+    def shrunk(id: StepId, trace: Trace) -> tuple[list[BoundStep], Trace]:
+        shrinker = Shrinker(runner.as_sent(trace), budget, shows_it)
+        if id in trace.executions:
+            return shrinker.fewest_steps(trace, id), trace
+        # The values that a program sent hold for that order only.
+        return (
+            shrinker.whole(trace) if trace.has_programs else shrinker.fewest_switches(trace)
+        ), trace
+
+    simplest = sorted(witnesses.items(), key=lambda each: switches(each[1]))[:_WITNESSES]
+    steps, witness = min(starmap(shrunk, simplest), key=lambda each: len(each[0]))
+    order, engine = tuple(step.number for step in steps), cell.server.engine
+    sent = as_sql(scenario, witness, engine) if witness.has_programs else scenario
+    found = as_scenario(sent, cell, kind, order)
+    ran = Matrix().cell(handle, found, cell.isolation, cell.params)
+    finding = Finding(kind, order, found, ran, key.is_expected)
+    if kind is FindingKind.INVARIANT:
+        finding = replace(finding, broken=tuple(classifier.broken_invariants(witness)))
+    if not witness.has_programs:
+        return finding
+    turns = as_turns(scenario, list(witness)[: max(order)], engine)
+    return replace(
+        finding,
+        scenario=replace(found, name=f"{found.name}-sql"),
+        cell=replace(
+            ran,
+            steps=tuple(
+                replace(each, is_housekeeping=step.is_housekeeping)
+                for each, step in zip(ran.steps, steps, strict=False)
+            ),
+        ),
+        turns=as_scenario(turns, cell, kind, range(1, len(turns.steps) + 1)),
+        failed=tuple(
+            each
+            for each in witness.programs
+            if each.exit_code and kind is FindingKind.PROGRAM_FAILED
+        ),
     )
-    order = tuple(step.number for step in min(orders, key=len))
-    found = as_scenario(classifier.scenario, classifier.cell, key.kind, order)
-    ran = Matrix().cell(handle, found, classifier.cell.isolation, classifier.cell.params)
-    return Finding(key.kind, order, found, ran, key.is_expected)
-
-
-def _orders(script: Script) -> int:
-    lengths = Counter(step.session for step in script.steps).values()
-    return factorial(sum(lengths)) // prod(map(factorial, lengths))

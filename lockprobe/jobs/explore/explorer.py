@@ -9,6 +9,7 @@ from lockprobe.jobs.check.judge import may_end_with
 from lockprobe.jobs.explore.budget import Budget
 from lockprobe.jobs.explore.cell import read_schema, search_cell
 from lockprobe.jobs.explore.contests import list_contests
+from lockprobe.jobs.explore.programs import as_sql
 from lockprobe.jobs.explore.racing import race
 from lockprobe.jobs.explore.reproduction import as_scenario
 from lockprobe.matrix.cells import Matrix, failed, not_applicable
@@ -19,6 +20,7 @@ from lockprobe.model.exploration import CellExploration, Finding, FindingKind
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Cell, Status
 from lockprobe.model.scenario import Scenario
+from lockprobe.model.script import ProgramStep
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.scenario.prepare import prepare
 
@@ -59,6 +61,10 @@ def _with_races(
     cell = searched.cell
     script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)
     runner = ScriptRunner(handle.engine(), script, handle.stop)
+    if script.programs:  # What they send when each runs alone is raced.
+        rest = (each for each in script.order if isinstance(each, ProgramStep) and each.is_implied)
+        sent = as_sql(scenario, runner.play([*script.steps, *rest]), cell.server.engine)
+        return _with_races(handle, sent, searched, seconds, budget)
     contests = list_contests(
         script,
         read_schema(runner),

@@ -36,7 +36,11 @@ def as_scenario(
         title=f"{kind.noun} in {scenario.name}, on {cell.server} at {cell.isolation.sql}",
         about=None,
         params={name: {label: scenario.params[name][label]} for name, label in cell.params.items()},
-        sessions={name: each for name, each in pins.items() if each != SessionPins()},
+        sessions={
+            name: each
+            for name, each in pins.items()
+            if each != SessionPins() or name in scenario.programs
+        },
         script=tuple(steps),
         together=(),
         after=scenario.after if kind is FindingKind.INVARIANT else (),

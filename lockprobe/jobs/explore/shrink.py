@@ -20,16 +20,20 @@ class Shrinker:
     budget: Budget
     shows_it: Callable[[Trace], bool]
 
+    def whole(self, witness: Trace) -> Steps:
+        steps = {step.id: step for step in self.runner.script.steps}
+        return [steps[id] for id in witness.executions]
+
     def fewest_steps(self, witness: Trace, culprit: StepId) -> Steps:
         """No single step of the result can be left out, unless the budget ran out."""
         execution = witness.executions[culprit]
         enough = execution.landed_mark or len(witness.history)
-        order = [each.step for each in witness if each.mark <= enough]
+        order = [step for step in self.whole(witness) if witness[step].mark <= enough]
         return self._drop_steps(order, witness, lambda step, rest: True)
 
     def fewest_switches(self, witness: Trace) -> Steps:
         """For a broken invariant, which leaving out a step could break by itself."""
-        order = [each.step for each in witness]
+        order = self.whole(witness)
         while merged := next((each for each in _merges(order) if self._works(each, witness)), None):
             order = merged
         return self._drop_steps(order, witness, self._is_idle)

@@ -69,5 +69,5 @@ class FixedOrder:
     def _is_over(self, step: ProgramStep) -> bool:
         own = [each for each in self._trace.latest.values() if each.scenario_step == step.number]
         if step.until is None:
-            return not step.is_implied and any(each.reply is None for each in own)
-        return any(has_text(each.sql, step.until) for each in own)
+            return not step.is_implied and any(wait.settled for each in own for wait in each.waits)
+        return any(has_text(each.sql, step.until) for each in own if not each.step.is_housekeeping)
