@@ -131,7 +131,8 @@ def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
         steps = [step for step in finding.cell.steps if not (is_whole and step.is_hidden)]
         order = [(f"{step.number} {step.session}", _statement(step)) for step in steps]
         expected = ", which the scenario expects" if finding.is_expected else ""
-        headline = f"{finding.kind.noun}{expected}. It takes {plural(len(steps or finding.order), 'step')}:"
+        length = plural(len(steps or finding.order), "step")
+        headline = f"{finding.kind.noun}{expected}. It takes {length}:"
         cause = _cause(finding)
         # Shrinking may drop the victim's BEGIN, and with it what a failure would really undo.
         lasting = (fact for fact in cause.facts if fact[0] not in ("rolled back", "retry"))

@@ -51,7 +51,7 @@ def _untils(turn: Sequence[str], engine: EngineName) -> Iterator[str]:
     matches = (
         [text for sql in turn if has_text(sql, text)] for text in landmarks(turn[-1], engine)
     )
-    yield from map(_as_text, min(filter(None, matches), key=len, default=[]))
+    yield from map(_as_text, min((each for each in matches if each), key=len, default=[]))
 
 
 def _as_text(sql: str) -> str:

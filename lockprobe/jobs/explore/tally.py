@@ -82,9 +82,8 @@ class Tally:
         for number, result in self._errors.items():
             if result.error and not may_end_with(scenario, self._cell, Outcome.ERROR, [number]):
                 if number not in self._worked:
-                    raise InputError(
-                        f"{result.where}: step {number} fails in every order: {result.error.message}"
-                    )
+                    problem = f"step {number} fails in every order: {result.error.message}"
+                    raise InputError(f"{result.where}: {problem}")
                 yield f"Step {number} fails in some orders: {result.error.message}"
 
     def _program_notes(self) -> Iterator[str]:
