@@ -90,13 +90,11 @@ class ScriptRunner:
             actors: dict[str, Actor] = {}
             programs: list[ProgramActor] = []
             stack.callback(_end_programs, programs, connections)
+            for name, program in script.programs.items():
+                programs.append(ProgramActor(name, program, script.sessions[name], connections))
+                actors[name] = programs[-1]
             for name, settings in script.sessions.items():
-                if name in script.programs:
-                    programs.append(
-                        ProgramActor(name, script.programs[name], settings, connections)
-                    )
-                    actors[name] = programs[-1]
-                elif own := [step for step in steps if step.session == name]:
+                if own := [step for step in steps if step.session == name]:
                     session = connections.sessions[name] = self.engine.open_session(settings)
                     actors[name] = SqlActor(own, values, session)
             yield Recorder(connections, actors, trace, detail)

@@ -48,6 +48,8 @@ def check_step(step: shape.StepEntry, *, is_program: bool) -> None:
         )
     if work.finish is not None and (work.until is not None or work.finish.lower() != "true"):
         raise session.mistake("A program's step is either {until: TEXT} or {finish: true}.")
+    if isinstance(work.until, Scalar) and not work.until.strip():
+        raise work.until.mistake("'until' needs some text of the statement to stop at.")
     if step.save is not None:
         raise step.save.mistake("A program's step saves nothing: the program keeps its own values.")
     if step.rows is not None and work.until is None:

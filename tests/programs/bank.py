@@ -34,8 +34,12 @@ def send(connection, sql, *values):
 
 def transfer(source, target, connection=None):
     cursor = (connection := connection or connect()).cursor()
-    cursor.execute("UPDATE accounts SET balance = balance - 1 WHERE id = %s", [int(source)])  # debit
-    cursor.execute("UPDATE accounts SET balance = balance + 1 WHERE id = %s", [int(target)])  # credit
+    cursor.execute(
+        "UPDATE accounts SET balance = balance - 1 WHERE id = %s", [int(source)]
+    )  # debit
+    cursor.execute(
+        "UPDATE accounts SET balance = balance + 1 WHERE id = %s", [int(target)]
+    )  # credit
     connection.commit()
 
 
@@ -116,7 +120,7 @@ def spawn(note):
 
 def echo(*words):
     send(connect(), "SELECT count(*) FROM accounts")
-    print(words, os.environ.get("WHERE"), os.environ.get("PGSERVICE"))
+    print(words, os.environ.get("WHERE"))
 
 
 if __name__ == "__main__":

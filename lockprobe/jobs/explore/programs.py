@@ -1,7 +1,7 @@
 """A play of programs as a scenario: either of the SQL that they sent, or of their turns."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -46,12 +46,13 @@ def as_turns(scenario: Scenario, statements: Sequence[Execution], engine: Engine
     return replace(scenario, script=tuple(steps))
 
 
-def _untils(turn: Sequence[str], engine: EngineName) -> Iterator[str]:
+def _untils(turn: Sequence[str], engine: EngineName) -> list[str]:
     """One text of its last statement, for each time that it comes."""
-    matches = (
-        [text for sql in turn if has_text(sql, text)] for text in landmarks(turn[-1], engine)
-    )
-    yield from map(_as_text, min((each for each in matches if each), key=len, default=[]))
+    matches = [
+        [_as_text(text) for sql in turn if has_text(sql, text)]
+        for text in landmarks(turn[-1], engine)
+    ]
+    return min(matches, key=len, default=[])
 
 
 def _as_text(sql: str) -> str:
