@@ -7,6 +7,8 @@ import threading
 import time
 from urllib.parse import urlsplit
 
+MOVE = "UPDATE accounts SET balance = balance + %s WHERE id = %s"
+
 
 def connect(url=None):
     url = url or os.environ["DATABASE_URL"]
@@ -32,14 +34,10 @@ def send(connection, sql, *values):
     return cursor.fetchall() if cursor.description else None
 
 
-def transfer(source, target, connection=None):
-    cursor = (connection := connection or connect()).cursor()
-    cursor.execute(
-        "UPDATE accounts SET balance = balance - 1 WHERE id = %s", [int(source)]
-    )  # debit
-    cursor.execute(
-        "UPDATE accounts SET balance = balance + 1 WHERE id = %s", [int(target)]
-    )  # credit
+def transfer(source, target):
+    cursor = (connection := connect()).cursor()
+    cursor.execute(MOVE, [-1, int(source)])  # debit
+    cursor.execute(MOVE, [1, int(target)])  # credit
     connection.commit()
 
 
@@ -47,7 +45,7 @@ def transfer_quietly(source, target):
     try:
         transfer(source, target)
     except Exception:
-        print("never mind")
+        sys.stdout.write("never mind")
 
 
 def withdraw(lock="", connection=None):
@@ -120,7 +118,7 @@ def spawn(note):
 
 def echo(*words):
     send(connect(), "SELECT count(*) FROM accounts")
-    print(words, os.environ.get("WHERE"))
+    sys.stdout.write(f"{words} {os.environ['WHERE']}")
 
 
 if __name__ == "__main__":

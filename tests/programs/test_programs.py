@@ -1,6 +1,7 @@
 """Sessions that are real programs, stepped through the proxy."""
 
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -66,7 +67,7 @@ def test_a_wait_is_named_with_its_values_and_both_source_lines(lab):
         "row",
         "COMMIT",
     )
-    assert "balance + 1 WHERE id = 10" in waiter.sql
+    assert re.search(r"balance \+ \W*1\S* WHERE id = \W*10", waiter.sql)
     assert (taker.source.line, waiter.source.line) == (line_with("debit"), line_with("credit"))
     assert [cell.result(number).outcome for number in (1, 2)] == ["ok", "blocked"]
     assert exits(cell) == {"a": 0, "b": 0}
