@@ -43,6 +43,7 @@ from lockprobe.model.names import (
     LockKind as LockKind,
     Outcome as Outcome,
 )
+from lockprobe.model.programs import Address as Address, ProgramResult as ProgramResult
 from lockprobe.model.remedies import (
     Efficacy as Efficacy,
     ExploredRemedies as ExploredRemedies,

@@ -11,7 +11,9 @@ from lockprobe.api.scenarios import (
     ScenarioChoice,
     choose_matrix,
     choose_scenarios,
+    refuse_programs,
 )
+from lockprobe.jobs.explore.budget import TimeShares
 from lockprobe.jobs.explore.explorer import Explorer
 from lockprobe.jobs.remedies.by_search import Searcher
 from lockprobe.jobs.remedies.search import try_remedies
@@ -19,6 +21,7 @@ from lockprobe.model.errors import InputError
 from lockprobe.model.exploration import Exploration, Finding, ScenarioExploration
 from lockprobe.model.remedies import ExploredRemedies
 from lockprobe.model.scenario import Scenario
+from lockprobe.scenario.params import combinations
 from lockprobe.scenario.write import to_yaml
 
 
@@ -34,7 +37,7 @@ def explore(
 ) -> Exploration:
     """Tries the orders that keep each session's own, then races the sessions.
 
-    The budgets are for each cell, and a `race_time` of 0 turns the racing off.
+    `max_runs` is for each cell and `max_time` for them all. A `race_time` of 0 turns the racing off.
     A search that finds no hazard before a default budget runs out has the exit code 3.
     With `remedies`, each change that fits a finding is then searched and raced in the same way.
     """
@@ -44,7 +47,11 @@ def explore(
         raise InputError("--race-time must be zero or more.")
     chosen = choose_scenarios(scenarios, params)
     matrix = choose_matrix(isolation)
-    explorer = Explorer(max_runs, max_time, race_time)
+    if remedies:
+        refuse_programs(chosen, "--remedies")
+    count = len(matrix.levels) * sum(len(combinations(each)) for each in chosen)
+    time = TimeShares(max_time, count, more_may_come=remedies) if max_time else None
+    explorer = Explorer(max_runs, time, race_time)
     with servers_for(db) as servers:
         cells = matrix.each_cell(chosen, servers, explorer.explore)
         explored = tuple(map(ScenarioExploration, chosen, cells))

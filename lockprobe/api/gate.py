@@ -9,6 +9,7 @@ from lockprobe.api.scenarios import (
     ScenarioChoice,
     choose_matrix,
     choose_scenarios,
+    refuse_programs,
 )
 from lockprobe.jobs.check.judge import judge
 from lockprobe.jobs.check.mutate import try_mutations
@@ -38,6 +39,7 @@ def check(
     declared = choose_scenarios(scenarios, None)
     chosen = choose_scenarios(declared, params)
     matrix = choose_matrix(isolation, repeat)
+    refuse_programs(chosen if mutate else (), "--mutate")
     # Named now, so that a misspelt `accept_mutations` does not cost a run.
     mutations = list(map(Mutations, declared, chosen)) if mutate else []
     with servers_for(db) as servers:

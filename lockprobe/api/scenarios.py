@@ -92,6 +92,7 @@ def find_remedies(
     from lockprobe.jobs.remedies.search import try_remedies
 
     chosen = choose_scenarios(scenarios, params)
+    refuse_programs(chosen, "--remedies")
     matrix = choose_matrix(isolation, repeat, all_plans)
     with servers_for(db) as servers:
         results = matrix.run(chosen, servers)
@@ -111,6 +112,14 @@ def choose_scenarios(choices: Iterable[ScenarioChoice], params: ParamChoice) -> 
     if not scenarios:
         raise InputError("No scenario was given.")
     return override(scenarios, {name: _texts(value) for name, value in (params or {}).items()})
+
+
+def refuse_programs(scenarios: Iterable[Scenario], option: str) -> None:
+    for scenario in (each for each in scenarios if each.programs):
+        raise InputError(
+            f"{scenario.name}: {option} changes a scenario's SQL, and cannot change a program's."
+            " `lockprobe explore --save FOLDER` writes what the programs sent as plain SQL."
+        )
 
 
 def _texts(value: object) -> list[str]:

@@ -22,7 +22,7 @@ MaxTime = Annotated[
     typer.Option(
         "--max-time",
         metavar="SECONDS",
-        help=f"The longest to search in each cell. Default: {MAX_TIME:g}.",
+        help=f"The time for all cells together. Default: {MAX_TIME:g} for each.",
     ),
 ]
 RaceTime = Annotated[

@@ -109,4 +109,4 @@ def _attempts(cell: Cell, step: StepResult) -> str | None:
     if last is step:
         return count
     matched = "" if last.affected is None else f", matching {plural(last.affected, 'row')}"
-    return f"{count}; the last (step {last.number}) is {last.outcome}{matched}"
+    return f"{count}; the last ({last.label}) is {last.outcome}{matched}"

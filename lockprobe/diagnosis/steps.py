@@ -88,7 +88,7 @@ def _conflicts(cell: Cell, step: StepResult) -> Iterator[Fact]:
 
 
 def _quoted(step: StepResult) -> str:
-    return f"step {step.number} ({step.line}), {shorten(step.sql)}"
+    return f"{step.label} ({step.line}), {shorten(step.sql)}"
 
 
 def describe_plan(plan: tuple[Scan, ...]) -> str:
@@ -127,7 +127,7 @@ def _span(cell: Cell, wait: Wait) -> str:
     release = cell.steps[wait.released_by - 1]
     event = " fails" if release.error else " lets go" if release.blocked else ""
     verb = main_verb(release.sql, cell.server.engine)
-    return f"for {wait.blocker} until step {release.number} ({verb}){event}"
+    return f"for {wait.blocker} until {release.label} ({verb}){event}"
 
 
 def _chain(cell: Cell, step: StepResult, wait: Wait) -> str | None:
@@ -155,9 +155,7 @@ def sent(cell: Cell, number: int) -> int:
 
 def _cycle(cell: Cell, victim: StepResult) -> Iterator[Fact]:
     links = [(cell.steps[link.step - 1], link.wait) for link in victim.cycle]
-    edges = (
-        f"{step.session} (step {step.number}) waits for {wait.blocker}" for step, wait in links
-    )
+    edges = (f"{step.session} ({step.label}) waits for {wait.blocker}" for step, wait in links)
     yield "cycle", "; ".join(edges)
     if victim.undetected:
         yield "undetected", "the server left this cycle standing, so it rolled nobody back"
@@ -169,6 +167,8 @@ def _cycle(cell: Cell, victim: StepResult) -> Iterator[Fact]:
 
 def _held_steps(cell: Cell, step: StepResult) -> Iterator[Fact]:
     """The session's next steps, if they had to wait for this one."""
+    if step.scenario_step:  # A program's come only once it has ended.
+        return
     later = [each for each in cell.steps[step.number :] if each.session == step.session]
     if later and not later[0].sent:
         yield "never sent", step_list(each.number for each in later)

@@ -21,8 +21,8 @@ def main_verb(sql: str, engine: EngineName) -> str:
 def step_name(step: StepResult, engine: EngineName) -> str:
     # Which of several statements waited or failed is not recorded.
     if len({each.verb for each in split(step.sql, engine) if not each.is_framing}) > 1:
-        return f"{step.session}'s step {step.number}"
-    return f"{step.session}'s {main_verb(step.sql, engine)} (step {step.number})"
+        return f"{step.session}'s {step.label}"
+    return f"{step.session}'s {main_verb(step.sql, engine)} ({step.label})"
 
 
 def plural(count: int, noun: str) -> str:

@@ -196,6 +196,15 @@ class StepResult:
         return self.is_housekeeping and not self.waits
 
     @property
+    def noun(self) -> str:
+        """What its number counts."""
+        return "step" if self.scenario_step is None else "statement"
+
+    @property
+    def label(self) -> str:
+        return f"{self.noun} {self.number}"
+
+    @property
     def line(self) -> str:
         """Where a reader should look."""
         return str(self.source) if self.source else f"line {self.where.line}"

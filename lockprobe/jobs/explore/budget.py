@@ -1,11 +1,14 @@
-"""How much one cell's exploration may cost."""
+"""How much an exploration may cost."""
 
+from collections import Counter
+from collections.abc import Hashable
 from time import monotonic
 
 from lockprobe.model.defaults import MAX_RUNS, MAX_TIME
 
 # The part that the search leaves for shrinking, once it has found something.
 _RESERVE = 0.2
+_NO_TIME = 1e-9
 
 
 class Budget:
@@ -41,3 +44,18 @@ class Budget:
             "--max-runs": self.runs / self._max_runs,
             "--max-time": (monotonic() - self._started) / self._max_time,
         }
+
+
+class TimeShares:
+    """Divides a command's time among the cells of each server. What one leaves goes to the rest."""
+
+    def __init__(self, seconds: float, cells: int, *, more_may_come: bool) -> None:
+        self._deadline = monotonic() + seconds
+        self._cells = cells
+        self._unknown = cells if more_may_come else 0
+        self._taken: Counter[Hashable] = Counter()
+
+    def take(self, server: Hashable) -> float:
+        cells_left = max(self._cells - self._taken[server], 1) + self._unknown
+        self._taken[server] += 1
+        return max(self._deadline - monotonic(), _NO_TIME) / cells_left

@@ -6,7 +6,7 @@ from time import monotonic
 
 from lockprobe.diagnosis.wording import plural
 from lockprobe.jobs.check.judge import may_end_with
-from lockprobe.jobs.explore.budget import Budget
+from lockprobe.jobs.explore.budget import Budget, TimeShares
 from lockprobe.jobs.explore.cell import read_schema, search_cell
 from lockprobe.jobs.explore.contests import list_contests
 from lockprobe.jobs.explore.programs import as_sql
@@ -30,7 +30,7 @@ _DEADLOCK = FindingKind.DEADLOCK
 @dataclass(frozen=True)
 class Explorer:
     max_runs: int | None = None
-    max_time: float | None = None
+    time: TimeShares | None = None
     race_time: float | None = None
 
     def explore(
@@ -40,7 +40,7 @@ class Explorer:
             if absent := not_applicable(handle, scenario, level, labels):
                 return CellExploration(absent)
             cell = Cell(handle.server, level, labels, Status.RAN)
-            budget = Budget(self.max_runs, self.max_time)
+            budget = Budget(self.max_runs, self.time and self.time.take(handle))
             searched = search_cell(handle, scenario, cell, budget)
             seconds = RACE_TIME if self.race_time is None else self.race_time
             is_known = any(each.kind is _DEADLOCK and each.is_hazard for each in searched.findings)

@@ -62,7 +62,7 @@ def _is_quiet(cell: Cell) -> bool:
 
 def _summary(cell: Cell) -> str:
     notable = [
-        f"step {step.number} {step.outcome}"
+        f"{step.label} {step.outcome}"
         for step in cell.steps
         if step.outcome not in (Outcome.OK, Outcome.NOT_RUN, Outcome.ABORTED) and not step.is_hidden
     ]
@@ -90,7 +90,7 @@ def _graphs(cell: Cell, waits: Sequence[Span]) -> Iterator[Graph]:
         gists = set(map(_gist, together))
         if not any(gists <= set(map(_gist, cycle)) for cycle in deadlocks):
             latest = max(together, key=lambda span: span.first).wait.since_step
-            yield _graph(f"Who waits for whom after step {latest}", cell, together)
+            yield _graph(f"Who waits for whom after {cell.steps[latest - 1].label}", cell, together)
     for cycle in deadlocks:
         is_whole = cycle[-1].wait.blocker == cycle[0].step.session
         caption = "The deadlock's cycle" if is_whole else "The known part of the deadlock's cycle"
@@ -99,14 +99,13 @@ def _graphs(cell: Cell, waits: Sequence[Span]) -> Iterator[Graph]:
 
 def _graph(caption: str, cell: Cell, waits: Sequence[Span], victim: str | None = None) -> Graph:
     details = {
-        span.step.session: f"step {span.step.number}: {shorten(span.step.sql, 100)}"
-        for span in waits
+        span.step.session: f"{span.step.label}: {shorten(span.step.sql, 100)}" for span in waits
     }
     for wait in (span.wait for span in waits):
         if wait.blocker_step:
             verb = "asked" if wait.lock.queued else "locked"
             taker = cell.steps[wait.blocker_step - 1]
-            text = f"{verb} in step {taker.number}: {shorten(taker.sql, 100)}"
+            text = f"{verb} in {taker.label}: {shorten(taker.sql, 100)}"
             details.setdefault(wait.blocker, text)
     sessions = dict.fromkeys([*details, *(span.wait.blocker for span in waits)])
     nodes = [Node(name, name, details.get(name, ""), name == victim) for name in sessions]

@@ -155,19 +155,19 @@ def _beginning(span: Span) -> Entry:
     if span.step.outcome is Outcome.LOCK_TIMEOUT:
         verb = "is stopped by"  # With NOWAIT it does not wait at all.
     source = "asked for" if wait.lock.queued else "taken"
-    taken = f", {source} in step {wait.blocker_step}" if wait.blocker_step else ""
+    taken = f", {source} in {span.step.noun} {wait.blocker_step}" if wait.blocker_step else ""
     text = f"{span.step.session} {verb} {wait.blocker}: {lock_name(wait.lock)}{taken}"
     return Entry(text, Tone.WARNING)
 
 
 def _ending(span: Span) -> Entry:
     step, wait = span.step, span.wait
-    name = f"{step.session}'s step {step.number}"
+    name = f"{step.session}'s {step.label}"
     if wait.end is WaitEnd.NEVER:
         return Entry(f"{name} still waits for {wait.blocker} at the end", Tone.WARNING)
     if wait.end is WaitEnd.FAILED:
         ending = "is ended by a guard" if step.outcome is Outcome.UNKNOWN else "fails"
         return Entry(f"{name} {ending}: {step.outcome}", Tone.BAD)
-    cause = f"{wait.blocker}'s step {wait.released_by}"
+    cause = f"{wait.blocker}'s {step.noun} {wait.released_by}"
     text = f"is released by {cause}" if wait.released_by else f"no longer waits for {wait.blocker}"
     return Entry(f"{name} {text}")
