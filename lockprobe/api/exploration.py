@@ -37,7 +37,7 @@ def explore(
 ) -> Exploration:
     """Tries the orders that keep each session's own, then races the sessions.
 
-    `max_runs` is for each cell and `max_time` for them all. A `race_time` of 0 turns the racing off.
+    `max_runs` is for each cell and `max_time` for them all. A `race_time` of 0 turns racing off.
     A search that finds no hazard before a default budget runs out has the exit code 3.
     With `remedies`, each change that fits a finding is then searched and raced in the same way.
     """

@@ -40,7 +40,7 @@ class Explorer:
             if absent := not_applicable(handle, scenario, level, labels):
                 return CellExploration(absent)
             cell = Cell(handle.server, level, labels, Status.RAN)
-            budget = Budget(self.max_runs, self.time and self.time.take(handle))
+            budget = Budget(self.max_runs, self.time.take(handle) if self.time else None)
             searched = search_cell(handle, scenario, cell, budget)
             seconds = RACE_TIME if self.race_time is None else self.race_time
             is_known = any(each.kind is _DEADLOCK and each.is_hazard for each in searched.findings)
