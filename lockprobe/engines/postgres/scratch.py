@@ -134,7 +134,7 @@ class Scratch:
     def drop_copy(self, name: str) -> None:
         _drop_snapshot(self._admin, self.name, name)
 
-    def recreate(self, template: str | None, roles: Collection[Record]) -> None:
+    def recreate(self, template: str | None = None, roles: Collection[Record] = ()) -> None:
         """For what dropping the schemas leaves: event triggers, stored settings, other roles."""
         _drop_database(self._admin, self.options)
         if self._has_role:
