@@ -32,5 +32,6 @@ def snapshots_among(names: Iterable[str], run: str) -> list[str]:
 
 
 def new_password() -> str:
-    # The tail satisfies password policies that ask for every class of character.
-    return secrets.token_urlsafe(24) + "aZ7#"
+    # The tail satisfies password policies that ask for every class of character. None of it is
+    # escaped in a URL, which many programs take apart by hand.
+    return secrets.token_urlsafe(24) + "aZ7."
