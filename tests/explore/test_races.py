@@ -124,8 +124,8 @@ class TestFinds:
 
 
 class TestInventsNone:
-    def check(self, lab, text, level="read-committed"):
-        cell = raced(lab, text, level)
+    def check(self, lab, text, level="read-committed", **options):
+        cell = raced(lab, text, level, **options)
         assert cell.rounds > 0
         assert [each for each in cell.findings if each.kind == "deadlock"] == []
 
@@ -162,10 +162,11 @@ class TestInventsNone:
 
     @on_innodb
     def test_rolling_back_an_insert_leaves_a_gap_lock(self, lab):
-        """Were a to start again after its rollback, its new row would wait for b's gap lock."""
-        setup = "  - CREATE TABLE tags (id INT PRIMARY KEY, tag INT UNIQUE)\n"
-        a, b = (f"INSERT IGNORE INTO tags VALUES ({id}, 5), ({id + 2}, 6)" for id in (1, 2))
-        self.check(lab, scenario(setup, a=[a], b=[b]), "repeatable-read")
+        """b waits for a's new key, and inherits the gap. Then a starts again, and locks it too."""
+        setup = "  - CREATE TABLE tags (id INT PRIMARY KEY, tag INT UNIQUE)\n  - INSERT INTO tags VALUES (1, 1)\n"
+        a = "UPDATE tags FORCE INDEX (tag) SET tag = 5 WHERE tag < 8"
+        text = scenario(setup, a=[a], b=["INSERT IGNORE INTO tags VALUES (2, 5)"])
+        self.check(lab, text, "repeatable-read", race_time=1)
 
 
 @pytest.mark.on("postgres")
