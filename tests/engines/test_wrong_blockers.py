@@ -437,3 +437,23 @@ steps:
 """
     )
     assert [cause[:2] for cause in causes(steps[4])] == [("a", 1)]
+
+
+@pytest.mark.on("mariadb")
+def test_a_reader_queues_behind_a_writer_on_a_borrowed_server(outside):
+    read = "SELECT * FROM t WHERE id = 1 LOCK IN SHARE MODE"
+    scenario = {
+        "setup": ["CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1, 0)"],
+        "steps": [
+            {"a": f"BEGIN; INSERT INTO t VALUES (2, 0); {read}"},
+            {"b": "UPDATE t SET n = 1 WHERE id = 1"},
+            {"c": f"BEGIN; INSERT INTO t VALUES (3, 0); {read}"},
+        ],
+    }
+    result = api.run(scenario, db=outside.url(), isolation="read-committed")
+    waits = [step.waits for step in result.scenarios[0].cells[0].steps]
+    assert [[(each.blocker, each.lock.queued) for each in own] for own in waits] == [
+        [],
+        [("a", False)],
+        [("b", True)],
+    ]

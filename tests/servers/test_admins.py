@@ -93,7 +93,7 @@ def test_a_connection_that_is_cut_at_any_stage(outside, monkeypatch, stage):
 
     def cut_after_the_stage(self, sql, params=None):
         rows = query(self, sql, params)
-        if not cut and (sql if isinstance(sql, str) else sql.as_string()).startswith(stage):
+        if not cut and sql.startswith(stage):
             cut.append(stage)
             query(self, "RESET ROLE; SELECT pg_terminate_backend(pg_backend_pid())")
         return rows
