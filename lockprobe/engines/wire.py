@@ -30,9 +30,13 @@ class Stream:
         """How many bytes can be read at once."""
         return len(self._received)
 
+    def fill(self) -> None:
+        """Waits for more bytes, however few."""
+        self._received += self._receive()
+
     def peek(self, size: int) -> bytes:
         while len(self._received) < size:
-            self._received += self._receive()
+            self.fill()
         return bytes(self._received[:size])
 
     def read(self, size: int) -> bytes:

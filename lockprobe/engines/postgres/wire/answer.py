@@ -2,15 +2,14 @@
 
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 
 import psycopg
 
 from lockprobe.engines.postgres.exchange import Exchange
+from lockprobe.engines.postgres.wire.copying import CopiedIn
 from lockprobe.engines.postgres.wire.link import Link
 from lockprobe.engines.postgres.wire.messages import (
     FLUSH,
-    LONGEST,
     SYNC,
     BadMessageError,
     Client,
@@ -42,7 +41,6 @@ _LAST_WORDS = {
     *(Server.COMMAND_COMPLETE, Server.EMPTY_QUERY, Server.PORTAL_SUSPENDED),
 }
 """Each ends the answer to one message of the extended protocol."""
-_ENDS_A_COPY = (Client.COPY_DONE, Client.COPY_FAIL)
 _CLIENT_HAS_GONE = message(Client.COPY_FAIL, strings(b"the client has gone"))
 
 
@@ -53,8 +51,7 @@ class Answer:
         """The state of the transaction, if the server has given it."""
         self.is_suspended = False
         self.rows_sent = 0
-        self.copied: list[bytearray | None] = []
-        """The data of each COPY FROM STDIN. None stands for too much to keep."""
+        self.copied: list[CopiedIn] = []
         self._link, self._requests, self._values = link, requests, values
         self._awaited: deque[Part] = deque()
         self._rows: Rows | None = None
@@ -62,8 +59,13 @@ class Answer:
         self._lines_are_binary = False
         self._is_copying = False
 
-    def get(self, request: Request) -> None:
-        self._awaited.extend(part for part in request.parts if part.kind not in _UNANSWERED)
+    def get(self, request: Request, *, is_skipped: bool) -> bool:
+        """False if the server has nothing to say to it."""
+        answered = (part for part in request.parts if part.kind not in _UNANSWERED)
+        self._awaited.extend(
+            part for part in answered if part.kind == Client.SYNC or not is_skipped
+        )
+        is_answered = bool(self._awaited)
         data = b"".join(part.data for part in request.parts)
         try:
             self._link.send(data if request.synchronizes else data + FLUSH, self._listen)
@@ -75,6 +77,7 @@ class Answer:
             # A server that ends the connection says why first.
             lost = psycopg.OperationalError("the server closed the connection unexpectedly")
             self.done.error, self.status = self.done.error or lost, b"I"
+        return is_answered
 
     def _listen(self) -> None:
         sent = self._link.pass_back()
@@ -98,7 +101,9 @@ class Answer:
                 self._requests.portals.pop(asked.subject.name, None)
             case Server.COMMAND_COMPLETE:
                 self._end_rows(asked)
-                self.done.add_tag(fields.string())
+                tag = fields.string()
+                # It replays as an INSERT, whose rows are counted.
+                self.done.add_tag(tag.replace(b"COPY", b"INSERT 0") if self.copied else tag)
             case Server.PORTAL_SUSPENDED:
                 self._end_rows(asked)
                 self.is_suspended = True
@@ -145,7 +150,7 @@ class Answer:
     def _end_rows(self, asked: Part) -> None:
         if not self._rows and (columns := _columns_of(asked)):
             self._rows = self._start_rows(columns)
-        if result := self._lines or (self._rows and self._rows.finish()):
+        if result := self._lines or (self._rows and self._rows.read()):
             self.done.add_rows(result)
         self._rows = self._lines = None
 
@@ -154,7 +159,7 @@ class Answer:
         owes_sync = self._awaited[-1].kind == Client.SYNC
         if owes_sync:
             self._awaited.pop()
-        self.copied.append(bytearray())
+        self.copied.append(CopiedIn())
         while self._is_copying:
             data = self._link.peek(listens=False)
             if data is None and not self._link.is_over:
@@ -166,17 +171,20 @@ class Answer:
             self._await_sync()
 
     def _send_copy_message(self, data: bytes) -> None:
-        if data[0] == Client.COPY_DATA and (kept := self.copied[-1]) is not None:
-            kept += Fields(data).rest()
-            self.copied[-1] = kept if len(kept) <= LONGEST else None
-        elif data[0] not in (Client.COPY_DATA, Client.FLUSH, Client.SYNC, *_ENDS_A_COPY):
-            self._link.reject(BadMessageError("another message in the middle of a COPY"))
-            data = _CLIENT_HAS_GONE
-        if data[0] in _ENDS_A_COPY:
-            self._is_copying, data = False, data + FLUSH
-        # After an error of which we have yet to hear, the server would answer a Sync.
-        if data[0] != Client.SYNC:
-            self._link.send(data, self._listen)
+        copied = self.copied[-1]
+        match data[0]:
+            case Client.COPY_DATA:
+                copied.add(Fields(data).rest())
+                self._link.send(data, self._listen)
+            case Client.COPY_DONE | Client.COPY_FAIL:
+                self._is_copying = False
+                copied.is_done = data[0] == Client.COPY_DONE
+                copied.is_given_up = not copied.is_done
+                self._link.send(data + FLUSH, self._listen)
+            case Client.FLUSH | Client.SYNC:
+                pass  # The server would ignore them, unless it has just failed.
+            case _:
+                self._link.reject(BadMessageError("another message in the middle of a COPY"))
 
     def _await_sync(self) -> None:
         while self._awaited:
@@ -186,8 +194,7 @@ class Answer:
         if data and data[0] == Client.SYNC:
             self._link.take()
             self._awaited.append(Part(SYNC))
-            with suppress(GoneError):
-                self._link.send(data, self._listen)
+            self._link.send(data, self._listen)
 
 
 def _columns_of(asked: Part) -> Sequence[Column]:

@@ -1,6 +1,7 @@
 """Puts a statement's values in the place of its parameters, so that it means the same."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
@@ -10,11 +11,13 @@ from psycopg.sql import quote
 
 from lockprobe.model.names import EngineName
 from lockprobe.model.values import Value
+from lockprobe.sql.lexer import QUOTED, Word
 from lockprobe.sql.statement import Statement
 
 _PARAMETER = re.compile(r"\$([1-9][0-9]{0,4})")
 _INTEGERS = {"int2", "int4", "int8"}
-_INT4 = 2**31
+_INTEGER = re.compile("-?[0-9]{1,18}")
+_BOOLEANS = {"t": "true", "true": "true", "f": "false", "false": "false"}
 _ARITHMETIC = {"+", "-", "*", "/", "%", "<<", ">>", "&", "|", "#"}
 # After one of these, a parenthesis opens no function's arguments.
 _NO_FUNCTION = re.compile(r"VALUES|IN|WHERE|AND|OR|NOT|ON|SELECT|WHEN|THEN|ELSE|AS|FROM|[^\w?]*")
@@ -22,7 +25,7 @@ _NO_FUNCTION = re.compile(r"VALUES|IN|WHERE|AND|OR|NOT|ON|SELECT|WHEN|THEN|ELSE|
 
 class Parameter(NamedTuple):
     value: Value
-    """A string is the server's text for a value of any type."""
+    """A string is the text of a value of any type."""
     type: int = 0
     is_declared: bool = False
     """Otherwise the server inferred the type, and will infer the same for a quoted value."""
@@ -34,6 +37,12 @@ class _Place(NamedTuple):
     is_argument: bool = True
     is_operand: bool = False
     is_sort_key: bool = False
+    """There, a constant would be taken for the number of a column."""
+    is_one_of_several: bool = False
+    """The server infers its type at the first, and a literal's at each."""
+
+
+_ARGUMENT = _Place()
 
 
 def bind(sql: str, parameters: list[Parameter]) -> str:
@@ -49,16 +58,18 @@ def bind(sql: str, parameters: list[Parameter]) -> str:
     return "".join([*pieces, sql[done:]])
 
 
-def literal(parameter: Parameter, place: _Place = _Place()) -> str:  # noqa: B008
-    value, name = parameter.value, type_name(parameter.type)
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int) and name in _INTEGERS and _can_be_bare(value, name, place):
-        return str(value) if value >= 0 else f"({value})"
-    text = quoted(value)
-    if place.is_sort_key or (parameter.is_declared and name):
+def literal(parameter: Parameter, place: _Place = _ARGUMENT) -> str:
+    name = type_name(parameter.type)
+    if not place.is_sort_key and (bare := _bare(parameter.value, name, place)):
+        return bare
+    text = quoted(parameter.value)
+    if place.is_sort_key or (name and (parameter.is_declared or place.is_one_of_several)):
         return f"{text}::{name or 'text'}"
     return text
+
+
+def folded(name: Word) -> str:
+    return name.unquoted if name.text == QUOTED else name.spelling.lower()
 
 
 def quoted(value: Value) -> str:
@@ -81,17 +92,21 @@ def type_name(type: int) -> str | None:
     return name if info.oid == type else f"{name}[]"
 
 
-def _can_be_bare(value: int, type: str, place: _Place) -> bool:
+def _bare(value: Value, type: str | None, place: _Place) -> str | None:
     """A bare number is an int4 if it fits one. Another type may pick a function, or overflow."""
-    if place.is_sort_key:
-        return False
-    if type == ("int4" if abs(value) < _INT4 else "int8"):
-        return True
-    return not place.is_argument and not (type == "int8" and place.is_operand)
+    text = str(value).lower()
+    if type == "bool":
+        return _BOOLEANS.get(text)
+    if type not in _INTEGERS or not _INTEGER.fullmatch(text):
+        return None
+    is_same = type == ("int4" if abs(int(text)) < 2**31 else "int8")
+    if is_same or not (place.is_argument or (type == "int8" and place.is_operand)):
+        return f"({text})" if text.startswith("-") else text
+    return None
 
 
 def _places(statement: Statement) -> Iterator[tuple[int, _Place]]:
-    in_call, in_sort = [False], [False]
+    in_call, in_sort, uses = [False], [False], Counter(statement.keywords)
     for at, word in enumerate(statement.keywords):
         before, after = statement.keyword(at - 1), statement.keyword(at + 1)
         if word in ("(", "["):
@@ -103,4 +118,5 @@ def _places(statement: Statement) -> Iterator[tuple[int, _Place]]:
             in_sort[-1] = word == "BY"
         elif _PARAMETER.fullmatch(word):
             is_operand = not _ARITHMETIC.isdisjoint((before, after))
-            yield at, _Place(in_call[-1], is_operand, in_sort[-1] and before in ("BY", ","))
+            is_sort_key = in_sort[-1] and before in ("BY", ",")
+            yield at, _Place(in_call[-1], is_operand, is_sort_key, uses[word] > 1)

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from selectors import EVENT_READ, DefaultSelector
 from time import monotonic
 
 from psycopg.errors import Diagnostic
@@ -17,6 +18,8 @@ from lockprobe.engines.postgres.wire.messages import (
     Fields,
     Server,
     as_error,
+    has_client_message,
+    has_message,
     message,
     read_client_message,
     read_message,
@@ -28,6 +31,7 @@ from lockprobe.model.errors import ServerError
 
 _OWN = b"lockprobe's own"
 _UNPROMPTED = (Server.NOTICE, Server.NOTIFICATION, Server.PARAMETER_STATUS)
+_WITH_SQL = (Client.QUERY, Client.PARSE)
 _CANCEL_EVERY = 0.2
 _GIVE_UP_AFTER = 20.0
 _CODECS = {"WIN": "cp", "KOI8": "koi8_", "SQL_ASCII": "utf-8"}
@@ -45,7 +49,10 @@ class Link:
         """Why the client was sent away."""
         self._client, self._server, self._cancel = client, server, cancel
         self._next: bytes | None = None
-        self._is_over = False
+        self._is_over = self._has_said_goodbye = False
+        self._selector = DefaultSelector()
+        for stream in (server, client):
+            self._selector.register(stream.socket, EVENT_READ, stream)
         for status in greeting.statuses:
             self._note_status(status)
 
@@ -74,18 +81,17 @@ class Link:
         """
         try:
             while self._next is None and not self.is_over:
-                if not self._server.buffered:
-                    self._client.flush()
-                within = None if until is None else max(0, until - monotonic())
-                ready = readable(self._server, self._client, within=within)
-                if self._server in ready and listens:
+                if has_message(self._server):
+                    if not listens:
+                        break
                     self.pass_back()
-                elif self._server in ready or not ready:
-                    break
-                else:
+                elif has_client_message(self._client):
                     self._next = read_client_message(self._client)
                     if self._next[0] == Client.TERMINATE:
+                        self._has_said_goodbye = True
                         raise GoneError
+                elif not self._await_bytes(until):
+                    break
         except BadMessageError as error:
             self.reject(error)
         except GoneError:
@@ -103,11 +109,18 @@ class Link:
     # To the server and back
 
     def send(self, data: bytes, listen: Callable[[], object]) -> None:
-        self._server.send_listening(data, listen)
+        """`listen` takes one message of the server's, which may not read on until it is heard."""
+
+        def hear_all() -> None:
+            self._server.fill()
+            while has_message(self._server):
+                listen()
+
+        self._server.send_listening(data, hear_all)
 
     def pass_back(self) -> bytes:
         """The server's next message, which the client gets too."""
-        if not self._server.buffered:
+        if not has_message(self._server):
             self._client.flush()
         return self._hand_over(read_message(self._server))
 
@@ -136,22 +149,27 @@ class Link:
                     self._hand_over(sent)
         return (value and self.text(value)) or None
 
-    def pass_all(self, watch: Callable[[bytes], None]) -> None:
+    def pass_all(self, watch: Callable[[str], None]) -> None:
         """`watch` is shown each message that has SQL in it."""
         with suppress(GoneError):
             while sent := self.peek():
-                batch = bytearray()
+                batch = []
                 while sent:
                     self.take()
-                    batch += sent
-                    if sent[0] in (Client.QUERY, Client.PARSE):
-                        watch(sent)
-                    sent = self.peek(listens=False) if self._has_whole_message() else None
-                self.send(bytes(batch), self.pass_back)
+                    batch.append(sent)
+                    if sent[0] in _WITH_SQL:
+                        watch(self.text(sent))
+                    sent = self.peek(listens=False) if has_message(self._client) else None
+                self.send(b"".join(batch), self.pass_back)
+            if self._has_said_goodbye:  # It counts on what it has sent being done.
+                self.send(TERMINATE, self.pass_back)
+                while self.is_connected:
+                    self.pass_back()
 
     def close(self) -> None:
         """A backend keeps its socket open until it has exited, and so has let go of everything."""
         self._is_over = True
+        self._selector.close()
         self._client.flush()
         self._client.close()
         self._client.is_gone = True
@@ -163,22 +181,24 @@ class Link:
             self._server.is_gone = True
 
     def _await_exit(self) -> None:
+        """Raises GoneError when it comes."""
         deadline = monotonic() + _GIVE_UP_AFTER
-        if self._server.is_gone:
-            return
-        self.send(TERMINATE, self.pass_back)
-        cancel_at = monotonic() + _CANCEL_EVERY
-        while monotonic() < deadline:
-            if readable(self._server, within=_CANCEL_EVERY):
-                read_message(self._server)
-            if monotonic() >= cancel_at:  # The client has left a statement running.
-                self._cancel()
-                cancel_at = monotonic() + _CANCEL_EVERY
-        raise ServerError("the server did not end a program's connection")
+        while self.is_connected and monotonic() < deadline:
+            self.send(TERMINATE, self.pass_back)  # The first may only end a COPY.
+            cancel_at = monotonic() + _CANCEL_EVERY
+            while monotonic() < cancel_at and readable(self._server, within=_CANCEL_EVERY):
+                self.pass_back()
+            self._cancel()  # The client has left a statement running.
+        if self.is_connected:
+            raise ServerError("the server did not end a program's connection")
 
-    def _has_whole_message(self) -> bool:
-        buffered = self._client.buffered
-        return buffered >= 5 and buffered > int.from_bytes(self._client.peek(5)[1:])
+    def _await_bytes(self, until: float | None) -> bool:
+        """From either end. False if the time has come."""
+        self._client.flush()
+        ready = self._selector.select(None if until is None else until - monotonic())
+        for key, _ in ready[:1]:
+            key.data.fill()
+        return bool(ready)
 
     def _hand_over(self, sent: bytes) -> bytes:
         if sent[0] == Server.NOTICE and is_log(sent):

@@ -97,7 +97,21 @@ def read_message(stream: Stream) -> bytes:
 
 
 def read_client_message(stream: Stream, longest: int = LONGEST) -> bytes:
-    header = stream.peek(_HEADER)
+    return stream.read(_checked_size(stream.peek(_HEADER), longest))
+
+
+def has_message(stream: Stream) -> bool:
+    """The server sends whenever its buffer is full, and may keep a message's end until asked."""
+    size = stream.buffered
+    return size >= _HEADER and size > int.from_bytes(stream.peek(_HEADER)[1:])
+
+
+def has_client_message(stream: Stream) -> bool:
+    size = stream.buffered
+    return size >= _HEADER and size >= _checked_size(stream.peek(_HEADER), LONGEST)
+
+
+def _checked_size(header: bytes, longest: int) -> int:
     size = int.from_bytes(header[1:])
     if header[0] not in _FROM_CLIENTS:
         raise BadMessageError(f"a message of the unknown kind {header[0]:#04x}")
@@ -105,7 +119,7 @@ def read_client_message(stream: Stream, longest: int = LONGEST) -> bytes:
         raise BadMessageError(
             f"a message of {size:,} bytes, where the limits are 4 and {longest:,}"
         )
-    return stream.read(1 + size)
+    return 1 + size
 
 
 def message(kind: int, *fields: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from lockprobe.engines.postgres.wire.link import Link
@@ -62,11 +63,14 @@ class Call(NamedTuple):
     arguments: Sequence[Argument]
 
 
+Subject = Prepared | Portal | Execution | Call | str | None
+
+
 class Part(NamedTuple):
     """A message, and what it is about."""
 
     data: bytes
-    subject: Prepared | Portal | Execution | Call | str | None = None
+    subject: Subject = None
 
     @property
     def kind(self) -> int:
@@ -92,6 +96,18 @@ class Request:
         return list(dict.fromkeys(each for each in found if isinstance(each, Prepared)))
 
     @property
+    def executed(self) -> Prepared | None:
+        return work.portal.prepared if isinstance(work := self.work, Execution) else None
+
+    def goes_on_with(self, prepared: list[Prepared]) -> bool:
+        """It binds or begins to execute one of these, and is about no other."""
+        if isinstance(work := self.work, Execution):
+            is_about_them = self.executed in prepared and work.portal.rows_sent is None
+        else:
+            is_about_them = work is None and not self.is_sync
+        return is_about_them and set(self.mentioned) <= set(prepared)
+
+    @property
     def is_sync(self) -> bool:
         return self.parts[0].kind == Client.SYNC
 
@@ -109,12 +125,18 @@ class Requests:
         self._link = link
         self._next, self._is_whole = Request(), False
         self._parsed: dict[bytes, Prepared] = {}
+        # A client may parse a statement again, and go by what it was told of it the first time.
+        self._prepared = lru_cache(maxsize=100)(Prepared)
 
     def peek(self, until: float | None = None) -> Request | None:
         """It stops short of a Sync, which may be a step of its own: the end of a transaction."""
         try:
             while not self._is_whole and (data := self._link.peek(until)):
-                if self._next.parts and data[0] in (Client.SYNC, Client.QUERY):
+                if self._next.parts and data[0] in (
+                    Client.SYNC,
+                    Client.QUERY,
+                    Client.FUNCTION_CALL,
+                ):
                     self._is_whole = True
                 else:
                     self._add(data)
@@ -136,20 +158,17 @@ class Requests:
         self._link.take()
         self._next.parts.append(Part(data, self._subject(data[0], Fields(data))))
         self._next.size += len(data)
-        self._is_whole = data[0] in _ENDS_A_REQUEST
         if self._next.size > 2 * LONGEST or len(self._next.parts) > _MOST_MESSAGES:
-            self._is_whole = False
             raise BadMessageError("more than can be kept for one statement, with no Sync or Flush")
+        self._is_whole = data[0] in _ENDS_A_REQUEST
 
-    def _subject(
-        self, kind: int, fields: Fields
-    ) -> Prepared | Portal | Execution | Call | str | None:
+    def _subject(self, kind: int, fields: Fields) -> Subject:
         match kind:
             case Client.QUERY:
                 return self._link.text(fields.string())
             case Client.PARSE:
                 name, sql = fields.string(), self._link.text(fields.string())
-                self._parsed[name] = Prepared(name, sql, fields.numbers(4))
+                self._parsed[name] = self._prepared(name, sql, tuple(fields.numbers(4)))
                 return self._parsed[name]
             case Client.BIND:
                 name, prepared = fields.string(), self._statement(fields.string())
@@ -173,7 +192,7 @@ class Requests:
         return self._parsed.get(name) or self.statements.get(name) or Prepared(name, None)
 
     def _portal(self, name: bytes) -> Portal:
-        return self.portals.get(name) or Portal(name, None)
+        return self.portals.setdefault(name, Portal(name, None))
 
 
 def is_binary(formats: Sequence[int], at: int) -> bool:

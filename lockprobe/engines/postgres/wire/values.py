@@ -1,7 +1,7 @@
 """Reads values as they are on the wire, in text or in binary."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import zip_longest
 
@@ -22,6 +22,8 @@ _NATIVE = {types[name].oid for name in NATIVE_TYPES}
 _LOADED_IN_BINARY = _NATIVE - {types["float4"].oid}
 _SAME_IN_BINARY = {types[name].oid for name in ("text", "varchar", "bpchar", "name", "json")}
 _AT_ONCE = 500
+_MOST_UNREAD = 1_000_000
+_LOADERS = Transformer()
 _UNDESCRIBED = Column("?column?", 0, is_binary=True)
 
 
@@ -36,17 +38,17 @@ class Values:
             return [_from_text(type, cell, encoding) for cell in cells]
         if type in _LOADED_IN_BINARY:
             return [_loaded(type, Format.BINARY, cell) for cell in cells]
-        texts = self._as_the_server_writes(type, cells) if type and any(cells) else None
-        return list(cells) if texts is None else [_from_text(type, it, "utf-8") for it in texts]
+        if not (type and any(cells)):
+            return list(cells)
+        parts = (cells[at : at + _AT_ONCE] for at in range(0, len(cells), _AT_ONCE))
+        return [value for part in parts for value in self._by_way_of_the_server(type, part)]
 
     def look_up(self, sql: str, *params: object) -> list[Record]:
         """In the catalogue. It shows only what has been committed."""
         with self._spare.borrow() as connection:
             return connection.query(sql, params)
 
-    def _as_the_server_writes(
-        self, type: int, cells: Sequence[bytes | None]
-    ) -> list[bytes | None] | None:
+    def _by_way_of_the_server(self, type: int, cells: Sequence[bytes | None]) -> Sequence[Value]:
         """Python has no value for 'infinity' or '1 month', and psycopg knows no enum's type."""
         places = range(len(cells))
         sql = "SELECT " + ", ".join(f"${at + 1}" for at in places)
@@ -55,8 +57,8 @@ class Values:
                 sql.encode(), cells, [type] * len(cells), [Format.BINARY] * len(cells)
             )
             if result.ntuples:
-                return [result.get_value(0, at) for at in places]
-        return None
+                return [_from_text(type, result.get_value(0, at), "utf-8") for at in places]
+        return cells
 
 
 class Rows:
@@ -71,23 +73,19 @@ class Rows:
     def add(self, cells: list[bytes | None]) -> None:
         self._unread.append(cells)
         self._size += sum(map(len, filter(None, cells)))
-        if len(self._unread) >= _AT_ONCE or self._size > 1_000_000:
-            self.finish()
+        if len(self._unread) >= _AT_ONCE or self._size > _MOST_UNREAD:
+            self.read()
 
-    def finish(self) -> ResultSet:
-        if self._unread:
-            self._result.extend(
-                zip(*self._by_column(), strict=True) if self._unread[0] else self._empty()
-            )
-        self._unread, self._size = [], 0
+    def read(self) -> ResultSet:
+        """All that has been added."""
+        rows, self._unread, self._size = self._unread, [], 0
+        if rows:
+            by_column = [
+                self._values.load(column or _UNDESCRIBED, cells, self._encoding)
+                for column, cells in zip_longest(self._columns, zip(*rows, strict=True))
+            ]
+            self._result.extend(zip(*by_column, strict=True) if by_column else [()] * len(rows))
         return self._result
-
-    def _empty(self) -> list[tuple[()]]:
-        return [()] * len(self._unread)
-
-    def _by_column(self) -> Iterator[list[Value]]:
-        for column, cells in zip_longest(self._columns, zip(*self._unread, strict=True)):
-            yield self._values.load(column or _UNDESCRIBED, cells, self._encoding)
 
 
 def _from_text(type: int, cell: bytes | None, encoding: str) -> Value:
@@ -96,10 +94,7 @@ def _from_text(type: int, cell: bytes | None, encoding: str) -> Value:
     return cell.decode(encoding, "replace")
 
 
-_loaders = Transformer()
-
-
 def _loaded(type: int, format: Format, cell: bytes | None) -> Value:
     with suppress(ValueError, ArithmeticError, struct.error, psycopg.Error):
-        return None if cell is None else _loaders.get_loader(type, format).load(cell)
+        return None if cell is None else _LOADERS.get_loader(type, format).load(cell)
     return cell
