@@ -1,6 +1,6 @@
 """lockprobe's speed, as ratios within one run. docs/speed.md has the method.
 
-Usage: python benchmarks/speed.py [repeat] [cold] [explore] [scale] [chain] [causes]
+Usage: python benchmarks/speed.py [repeat] [cold] [explore] [scale] [chain] [causes] [proxy]
 """
 
 import compileall
@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -24,7 +24,11 @@ from urllib.parse import urlencode
 import psycopg
 
 import lockprobe
+from lockprobe.engines import gateway_for, open_engine
+from lockprobe.engines.relay import Relay
 from lockprobe.model.endpoint import Endpoint
+from lockprobe.model.script import Guards
+from lockprobe.programs.proxy import Proxy
 from lockprobe.servers import SourceOptions, parse_target, provide
 
 ROOT = Path(__file__).parents[1]
@@ -276,9 +280,39 @@ def causes(folder: Path) -> None:
         report("ten random scenarios, MariaDB against MySQL", *medians(*jobs, rounds=3), "2")
 
 
+def proxy(folder: Path) -> None:
+    def serve(relay: Relay, port: int) -> None:
+        with closing(relay):
+            relay.pass_all()
+
+    for name, backend in (("postgres", "postgresql"), ("mariadb", "mysql")):
+        with (
+            server(name) as endpoint,
+            open_engine(endpoint, Guards()) as engine,
+            closing(Proxy(gateway_for(engine), None, serve, threading.Event())) as listener,
+        ):
+            setup, address, options = engine.open_setup(), listener.address, endpoint.options
+            assert not any(setup.execute(sql).error for sql in (TABLE, ROWS))
+            engine.release(setup)
+            login = {"NAME": address.name, "USER": address.user, "PASSWORD": address.password}
+            places = {
+                "default": (address.host, address.port),
+                "direct": (options.get("unix_socket") or options["host"], options.get("port", "")),
+            }
+            databases = {
+                alias: {"ENGINE": f"django.db.backends.{backend}", "HOST": host, "PORT": port}
+                | login
+                for alias, (host, port) in places.items()
+            }
+            program = ROOT / "benchmarks/django_reads.py"
+            each = execute(sys.executable, program, input=json.dumps(databases)).split()
+            ours, direct = (10_000 * float(seconds) for seconds in each)
+            report(f"10,000 Django reads, proxied against direct, {name}", ours, direct, "1.5")
+
+
 def main() -> None:
     compileall.compile_dir(ROOT / "lockprobe", quiet=1)  # As installing it does.
-    benchmarks = {job.__name__: job for job in (repeat, cold, explore, scale, chain, causes)}
+    benchmarks = {job.__name__: job for job in (repeat, cold, explore, scale, chain, causes, proxy)}
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as name:
         Path(name).chmod(0o755)
         for chosen in sys.argv[1:] or benchmarks:

@@ -59,4 +59,4 @@ def test_a_wait_and_its_cause_are_found(outside, tmp_path, command):
     assert (waiter["session"], wait["blocker"], wait["kind"]) == ("second", "first", "row")
     for step in (waiter, steps[wait["blocker_step"]]):
         assert step["sql"].startswith("UPDATE")
-        assert "= 10" in step["sql"]
+        assert "= 10" in step["sql"].replace("'", "")

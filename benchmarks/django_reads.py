@@ -1,0 +1,35 @@
+"""For speed.py: prints the median time of a read by primary key on each of Django's DATABASES."""
+
+import json
+import statistics
+import sys
+import time
+
+import django
+import pymysql
+from django.conf import settings
+from django.db import models
+
+pymysql.install_as_MySQLdb()
+settings.configure(DATABASES=json.load(sys.stdin))
+django.setup()
+
+
+class Account(models.Model):
+    id = models.IntegerField(primary_key=True)
+    balance = models.IntegerField()
+
+    class Meta:
+        app_label = "bank"
+        db_table = "accounts"
+
+
+def seconds_each(database: str, reads: int = 200) -> float:
+    started = time.perf_counter()
+    for _ in range(reads):
+        assert Account.objects.using(database).get(pk=10).balance == 100
+    return (time.perf_counter() - started) / reads
+
+
+rounds = [[seconds_each(database) for database in settings.DATABASES] for _ in range(25)]
+print(*map(statistics.median, zip(*rounds, strict=True)))
