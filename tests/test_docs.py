@@ -190,3 +190,9 @@ def test_a_ci_recipe_passes_and_fails(name, expect, code, outside, tmp_path):
     result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True)
     assert result.returncode == code, result.stderr
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 2 * code
+
+
+@pytest.mark.clients
+@pytest.mark.on("postgres")
+def test_the_page_on_programs_shows_real_output(target, tmp_path):
+    check_transcripts("programs.md", tmp_path, target)
