@@ -134,11 +134,11 @@ def results(traces):
     return {*wholes, *steps, *waits}, set(wholes), len(traces)
 
 
-def compare(lab, sessions, level):
+def compare(lab, sessions, level, more_setup=()):
     steps = [
         {f"s{number}": sql} for number, statements in enumerate(sessions) for sql in statements
     ]
-    scenario = lockprobe.load({"setup": SETUP, "steps": steps, "after": AFTER})
+    scenario = lockprobe.load({"setup": [*SETUP, *more_setup], "steps": steps, "after": AFTER})
     script = prepare(scenario, lab.engine, level, {})
     runner = ScriptRunner(lab.databases.servers.handles[0].engine(), script, Event())
     search = Search(runner, States(Footprints(runner, read_schema(runner)), lab.engine))
@@ -170,6 +170,20 @@ def test_a_level_that_the_text_hides(lab, level):
 @pytest.mark.on("postgres")
 def test_a_table_that_the_text_hides(lab):
     assert len(compare(lab, [['SELECT * FROM U&"\\0074"'], [WRITE]], Isolation.READ_COMMITTED)) > 1
+
+
+@pytest.mark.on("postgres")
+def test_a_write_that_the_count_of_rows_hides(lab):
+    hidden = f"WITH done AS ({WRITE}) DELETE FROM quiet WHERE id = 0"
+    sessions = [[hidden], ["UPDATE t SET n = n * 2 WHERE id = 10"]]
+    assert len(compare(lab, sessions, Isolation.READ_COMMITTED)) > 1
+
+
+@pytest.mark.on("postgres")
+def test_a_deferred_unique_key(lab):
+    sessions = [["BEGIN", f"UPDATE t SET tag = 1 WHERE id = {id}", "COMMIT"] for id in (10, 20)]
+    more = ["ALTER TABLE t ADD tag INT UNIQUE DEFERRABLE INITIALLY DEFERRED"]
+    assert len(compare(lab, sessions, Isolation.READ_COMMITTED, more)) > 2
 
 
 @pytest.mark.parametrize("seed", SEEDS)

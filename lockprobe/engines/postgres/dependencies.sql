@@ -5,6 +5,8 @@ SELECT
         AND NOT (relhasrules OR relrowsecurity)
         AND NOT EXISTS (SELECT FROM pg_inherits WHERE pg_class.oid IN (inhrelid, inhparent))
         AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = pg_class.oid AND NOT tgisinternal)
+        -- A deferred unique key is checked at the commit of whoever came second.
+        AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND NOT indimmediate)
         -- A default, check, cast or operator that calls the user's code could be behind anything.
         AND NOT EXISTS (
             SELECT FROM pg_depend

@@ -132,7 +132,7 @@ class Progress:
         shape = self._states.footprints.shape(execution.sql)
         if has_ended and not (footprint.locks or footprint.controls or execution.waits):
             # A plain read leaves only its reply, and a commit that did not change it is no matter.
-            heard = self._states.answer((own.history, shape, heard), execution)
+            heard = self._states.answer((own.history, shape, heard, kin), execution)
         snapshot = self._may_take_snapshot(running) and self._hear(name, [_ANY_COMMIT])
         outcome = (has_ended, execution.error_kind, bool(execution.waits), blockers)
         own.history = self._states.number(
@@ -158,8 +158,9 @@ class Progress:
     def _tell(self, running: _Running) -> None:
         execution, footprint = running.execution, running.footprint
         own, reply = self._sessions[execution.step.session], execution.reply
-        is_several = len(split(execution.sql, self._states.engine)) > 1
-        is_idle = reply and reply.affected == 0 and not (is_several or footprint.controls)
+        verbs = [each.verb for each in split(execution.sql, self._states.engine)]
+        is_several = len(verbs) > 1
+        is_idle = reply and reply.affected == 0 and verbs in (["UPDATE"], ["DELETE"], ["INSERT"])
         own.work |= replace(footprint, changes=frozenset()) if is_idle else footprint
         topics = _told_at_once(execution.step, footprint)
         may_end = is_several or footprint.controls or bool(execution.error_kind)
