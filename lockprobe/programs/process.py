@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 
-import psutil
-
 _KEPT_OUTPUT = 16_000
 # It leads the child's process group. Its input closes when lockprobe ends, even by SIGKILL.
 _WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
@@ -51,6 +49,8 @@ class Process:
     def stop(self) -> None:
         if self._watchdog.returncode is not None:
             return
+        import psutil
+
         # One that has made a group of its own is out of the watchdog's reach.
         family = []
         with suppress(psutil.Error):

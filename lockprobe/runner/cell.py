@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 
 from lockprobe.diagnosis.lints import no_match_notes, stray_commit_notes
@@ -17,7 +18,7 @@ from lockprobe.runner.causes.plans import find_plans
 from lockprobe.runner.causes.replays import Replays
 from lockprobe.runner.outcomes import after_results, step_results
 from lockprobe.runner.script_runner import ScriptRunner
-from lockprobe.runner.stepping.recorder import Detail
+from lockprobe.runner.stepping.recorder import Recorder
 from lockprobe.runner.stepping.trace import Trace
 from lockprobe.runner.summaries import summarize
 
@@ -45,7 +46,16 @@ def run_cell(
 ) -> list[Ending]:
     """The most common ending comes first. Without `causes`, a wait names only its blocker."""
     runner = ScriptRunner(engine, script, stop)
-    runs = (runner.play(script.order, Detail.CONDITIONS, with_after=True) for _ in range(repeat))
+    known: dict[Hashable, dict[str, Condition]] = {}
+
+    def note_conditions(trace: Trace, recorder: Recorder) -> None:
+        """Only the first run with each ending is reported, so the others need not ask."""
+        if (key := _fingerprint(trace)) not in known:
+            known[key] = recorder.conditions()
+        trace.conditions = known[key]
+
+    play = partial(runner.play, script.order, with_after=True, at_the_end=note_conditions)
+    runs = (play() for _ in range(repeat))
     traces = _alike((trace, 1) for trace in runs)
     for trace, _ in traces:
         if (replays := Replays(runner, trace)).are_possible:

@@ -34,6 +34,7 @@ class ScriptRunner:
         saved: Mapping[str, list[Value]] | None = None,
         seconds: float | None = None,
         with_after: bool = False,
+        at_the_end: Callable[[Trace, Recorder], None] = lambda trace, recorder: None,
     ) -> Trace:
         """With a `scheduler`, only each session's own order is kept.
 
@@ -45,6 +46,7 @@ class ScriptRunner:
             trace = Trace(saved=values.values, notes=notes, has_programs=bool(self.script.programs))
             with self._recorder(self.script, steps, values, trace, detail) as recorder:
                 recorder.run(scheduler(trace) if scheduler else FixedOrder(order, trace), seconds)
+                at_the_end(trace, recorder)
             # By now the sessions have gone, and with them whatever they had not committed.
             if with_after and self.script.after and trace.is_finished:
                 script, trace.after = self.script.afterwards, Trace()

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import lockprobe
+from lockprobe.jobs.explore.budget import Budget, TimeShares
 from lockprobe.scenario.load import loads
 from tests.support import ACCOUNTS, cli, is_innodb
 
@@ -157,3 +158,14 @@ steps:
     )
     assert (cell.exit_code, cell.findings[0].kind) == (1, "deadlock")
     assert cell.findings[0].cell.steps[-1].undetected
+
+
+def test_the_time_is_shared_among_each_servers_cells(monkeypatch):
+    now = [0]
+    monkeypatch.setattr("lockprobe.jobs.explore.budget.monotonic", lambda: now[0])
+    shares = TimeShares(12, cells=3, more_may_come=False)
+    assert (shares.take("first"), shares.take("second")) == (4, 4)
+    now[0] = 2
+    assert shares.take("first") == 5
+    now[0] = 13
+    assert Budget(None, shares.take("first")).seconds_left < 1e-6

@@ -260,3 +260,59 @@ def test_a_finding_is_saved_as_an_order_and_as_sql_and_both_deadlock(target, tmp
     report = json.loads(cli("run", *saved, *cell, "--format", "json").stdout)
     for scenario in report["scenarios"]:
         assert "deadlock" in [step["outcome"] for step in scenario["cells"][0]["steps"]]
+
+
+@pytest.mark.on("mariadb")
+def test_a_move_shows_the_step_that_changes_and_the_program_that_begins_to_fail(target):
+    steps = "steps:\n  - a: {until: SELECT}\n  - b: {finish: true}"
+    scenario = loads(text(steps, a="withdraw", b="withdraw"))
+    strict = f"{target}+innodb_snapshot_isolation=ON"
+    result = lockprobe.compare(scenario, db=[target, strict], isolation="repeatable-read")
+    (move,) = result.scenarios[0].moves
+    assert [(each.kind, each.step) for each in move.changes] == [("fails", 3)]
+    assert "a's UPDATE (statement" in lockprobe.describe(result)
+
+
+@pytest.mark.on("mariadb")
+def test_every_report_shows_a_wait_and_hides_the_housekeeping(target, tmp_path):
+    steps = "steps:\n  - a: {until: UPDATE}\n  - b: {finish: true}"
+    (tmp_path / "s.yaml").write_text(text(steps, a="transfer 10 20", b="transfer 10 30"))
+    cell = ("s.yaml", "--db", target, "--isolation", "read-committed")
+    cli("run", *cell, "--output=r.html", "--output=r.md", "--output=r.json", cwd=tmp_path)
+    assert cli("check", *cell, "--output=r.xml", cwd=tmp_path).returncode == 1
+    for form in ("html", "md", "xml", "json"):
+        report = (tmp_path / f"r.{form}").read_text()
+        assert f"bank.py:{line_with('debit')}" in report
+        assert ("AUTOCOMMIT" in report) == (form == "json")
+    assert "AUTOCOMMIT" in cli("run", *cell, "--verbose", cwd=tmp_path).stdout
+
+
+@pytest.mark.on("postgres")
+def test_the_pytest_plugin_runs_programs(target, tmp_path):
+    (tmp_path / "locks").mkdir()
+    (tmp_path / "locks/crossed.yaml").write_text(
+        text(CROSSED, a="transfer 10 20", b="transfer 20 10")
+    )
+    words = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-o",
+        "lockprobe_paths=locks",
+        f"--lockprobe-db={target}",
+    ]
+    result = subprocess.run(words, cwd=tmp_path, env=environment(), capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "deadlock by a on row" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "arguments", [("run", "--remedies"), ("explore", "--remedies"), ("check", "--mutate")]
+)
+def test_what_would_change_a_program_is_refused(arguments, tmp_path):
+    (tmp_path / "s.yaml").write_text(text(a="withdraw"))
+    result = cli(*arguments, "s.yaml", "--db", "postgres", cwd=tmp_path)
+    assert (result.returncode, "cannot change a program's" in " ".join(result.stderr.split())) == (
+        2,
+        True,
+    )

@@ -73,7 +73,8 @@ class Sender(ABC):
     def _end(self, sql: str, done: Exchange) -> Reply:
         self.backend.end_statement()
         # No read or write can change the level of the transaction that it is in.
-        if not (self._was_open and self.in_transaction and all(map(_IS_DML.match, done.tags))):
+        is_within = self._was_open and all(map(_IS_DML.match, done.tags))
+        if not (self.in_transaction and (is_within or sql.strip().upper() == "BEGIN")):
             self._level = self._shown_level()
         # Without `track_counts`, the next reset would not see what it wrote.
         self.alters_system |= b"ALTER SYSTEM" in done.tags or "track_counts" in sql.lower()

@@ -10,7 +10,7 @@ from lockprobe.engines.relay import Relay
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import Outcome
 from lockprobe.model.programs import owner
-from lockprobe.model.results import Rollback
+from lockprobe.model.results import Condition, Rollback
 from lockprobe.model.scenario import Pause
 from lockprobe.model.script import Cancel
 from lockprobe.runner.stepping.actor import Actor, Pending
@@ -29,7 +29,6 @@ class Detail(Enum):
     """What else to ask the server, beyond who waits for whom."""
 
     NONE = auto()
-    CONDITIONS = auto()
     KEYS = auto()
     TABLES = auto()
 
@@ -70,8 +69,9 @@ class Recorder:
         self._trace.seconds = monotonic() - started
         self._trace.programs = tuple(each.result() for each in self._programs.values())
         self._trace.notes += tuple(note for each in self._programs.values() for note in each.notes)
-        if self._detail is Detail.CONDITIONS:
-            self._trace.conditions = self._connections.conditions()
+
+    def conditions(self) -> dict[str, Condition]:
+        return self._connections.conditions()
 
     def _take_turn(self, scheduler: Scheduler) -> bool:
         waiting = self._connections.flights.keys()
