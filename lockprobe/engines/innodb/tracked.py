@@ -42,8 +42,8 @@ _NO_AUTO_INC = "1467"
 
 _READS_A_TABLE = re.compile(r"\bFROM\b", re.I)
 # A false alarm from either of these only costs a query.
-_CHANGES_ROWS = re.compile(r"(?<!ON )\b(?:DELETE|UPDATE|REPLACE|CALL)\b", re.I)
-_UPSERTS = re.compile(r"DUPLICATE\s+KEY", re.I)
+_CHANGES_ROWS = re.compile(r"(?:delete|update)(?<!on ......)\b|replace\b|call\b")
+_UPSERTS = re.compile(r"duplicate\s+key")
 
 Run = Callable[[Statement], Reply]
 """Sees one statement to its end, and raises PyMySQL's errors."""
@@ -119,8 +119,9 @@ class TrackedConnection(ABC):
 
     def _note(self, sql: str) -> None:
         self.backend.statement = sql
-        self._changes_rows = self._changes_rows or bool(_CHANGES_ROWS.search(sql))
-        self._upserts = self._upserts or bool(_UPSERTS.search(sql))
+        lower = sql.lower()  # A pattern that ignores case is many times slower.
+        self._changes_rows = self._changes_rows or bool(_CHANGES_ROWS.search(lower))
+        self._upserts = self._upserts or bool(_UPSERTS.search(lower))
 
     def _track(self, run: Run, sql: str) -> Reply:
         self._note(sql)

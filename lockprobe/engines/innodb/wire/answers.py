@@ -21,6 +21,7 @@ from lockprobe.engines.rows import ResultSet
 from lockprobe.model.values import Row
 
 _STATE_CHANGED = 1 << 14
+_NOTHING = Reply()
 _NO_FILES = (
     "LOAD DATA LOCAL is served only to the setup, since a session's statement has to be replayed"
     " without its file. Load the file in the setup, or use INSERT"
@@ -52,15 +53,16 @@ class Answers:
         self._pass_first(first)
         if first[:1] == OK:
             return Reply(affected=Fields(first, 1).count())
-        described = list(self.until_eof())
-        if may_open_cursor and self.status & SERVER_STATUS.SERVER_STATUS_CURSOR_EXISTS:
-            return Reply()  # The rows have been read and locked, and wait to be fetched.
         if read_row is None:
             self.skip_to_eof()
-            return Reply()
-        columns = [Column.parse(each) for each in described]
+            if not (may_open_cursor and self._has_opened_cursor):
+                self.skip_to_eof()
+            return _NOTHING
+        columns = [Column.parse(each) for each in self._until_eof()]
+        if may_open_cursor and self._has_opened_cursor:
+            return _NOTHING
         rows = ResultSet(column.name for column in columns)
-        rows.extend(read_row(each, columns) for each in self.until_eof())
+        rows.extend(read_row(each, columns) for each in self._until_eof())
         return rows.as_reply()
 
     def preparation(self) -> bytes:
@@ -76,15 +78,13 @@ class Answers:
         """An answer that is no more than one."""
         self._pass_first(self._next())
 
-    def until_eof(self) -> Iterator[bytes]:
-        while not is_eof(message := self._next()):
-            self._pass_on(message)
-            yield message
-        self._pass_on(self._read_eof(message))
-
     def skip_to_eof(self) -> None:
-        for _ in self.until_eof():
-            pass
+        assert self.client
+        while True:
+            self._server.pass_arrivals(self.client)
+            if is_eof(message := self._next()):
+                return self._pass_on(self._read_eof(message))
+            self._pass_on(message)
 
     def read_ok(self, message: bytes) -> bytes:
         """Returns it as the client would have got it, which has not asked for reports of state."""
@@ -95,6 +95,17 @@ class Answers:
         self._levels.read(fields.rest(), is_open=is_open)
         has_text = fields and fields.counted()
         return head + message[len(head) : fields.at] if has_text else head
+
+    @property
+    def _has_opened_cursor(self) -> bool:
+        """Then the rows have been read and locked, and wait to be fetched."""
+        return bool(self.status & SERVER_STATUS.SERVER_STATUS_CURSOR_EXISTS)
+
+    def _until_eof(self) -> Iterator[bytes]:
+        while not is_eof(message := self._next()):
+            self._pass_on(message)
+            yield message
+        self._pass_on(self._read_eof(message))
 
     def _read_eof(self, message: bytes) -> bytes:
         return message[:3] + self._read_status(Fields(message, 3))

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from functools import partial
+from pathlib import Path
 from socket import socket
 
 from lockprobe.engines.innodb.connection import Connection
@@ -65,6 +66,9 @@ class InnodbGateway:
             "MYSQL_USER": address.user,
             "MYSQL_PASSWORD": address.password,
             "MYSQL_DATABASE": address.name,
+            # MariaDB's programs, and its C library, would otherwise insist on TLS.
+            "MARIADB_HOME": str(Path(__file__).parent),
+            "MARIADB_TLS_DISABLE_PEER_VERIFICATION": "1",
         }
 
     def accept(self, client: socket, settings: SessionSettings | None) -> InnodbRelay | None:

@@ -65,7 +65,6 @@ class Login:
 
     def turn_away(self, error: BadMessageError) -> ClientError:
         self.client.send_error(error.code, str(error))
-        self.client.stream.close()
         return ClientError(str(error))
 
     def close(self) -> None:

@@ -10,6 +10,8 @@ from lockprobe.engines.wire import Stream
 OK, LOCAL_FILE, EOF, ERR = b"\x00", b"\xfb", b"\xfe", b"\xff"
 FULL = 0xFFFFFF
 """A packet of this length is not the last of its message."""
+_HEADER = struct.Struct("<I").unpack_from
+"""Three bytes of length, and then the packet's number."""
 _MALFORMED = 1835
 _NULL = 0xFB
 _WIDTHS = {0xFC: 2, 0xFD: 3, 0xFE: 8}
@@ -60,6 +62,17 @@ class Link:
                 raise too_long("a message", self.longest)
             message += self._packet()
         return message
+
+    def pass_arrivals(self, to: "Link") -> None:
+        """Copies the whole messages that are at hand, up to one that may be an EOF or an error."""
+        data, at = self.stream.peek(self.stream.buffered), 0
+        while at + 4 < len(data) and data[at + 4] < EOF[0]:
+            header = _HEADER(data, at)[0]
+            if (size := header & FULL) == FULL or at + 4 + size > len(data):
+                break
+            at += 4 + size
+            to.sequence = ((header >> 24) + 1) % 256
+        to.stream.write(self.stream.read(at))
 
     def write(self, message: bytes) -> None:
         for start in range(0, len(message) + 1, FULL):
@@ -138,4 +151,4 @@ def is_eof(message: bytes) -> bool:
 
 
 def _size(header: bytes) -> int:
-    return int.from_bytes(header[:3], "little")
+    return int(_HEADER(header)[0] & FULL)

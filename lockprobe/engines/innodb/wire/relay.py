@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 
 from pymysql.constants import COMMAND, ER
@@ -12,8 +13,10 @@ from lockprobe.engines.innodb.wire.packets import BadMessageError
 from lockprobe.engines.innodb.wire.prepared import PreparedStatements
 from lockprobe.engines.innodb.wire.upstream import Upstream
 from lockprobe.engines.protocol import Reply
+from lockprobe.engines.relay import ClientError
 from lockprobe.engines.wire import GoneError, readable
-from lockprobe.model.names import Isolation
+from lockprobe.model.names import EngineName, Isolation
+from lockprobe.sql.statement import Statement, split
 
 EXECUTES_WITHIN = 1.0
 """Seconds for which a PREPARE waits for the execution that makes one step with it."""
@@ -25,7 +28,7 @@ _BEFORE_AN_EXECUTION = (
     COMMAND.COM_STMT_RESET,
     COMMAND.COM_STMT_CLOSE,
 )
-_MAY_BE_XA = re.compile(r"\bXA\s", re.IGNORECASE)
+_MAY_BE_XA = re.compile(r"xa(?<!\wxa)\s")
 
 
 class InnodbRelay:
@@ -63,7 +66,7 @@ class InnodbRelay:
             while not self._held and self._upstream.is_usable:
                 self._take(self._next_command())
         except BadMessageError as error:
-            raise self._login.turn_away(error) from None
+            raise self._end_with(error) from None
         if not self._held:
             self.close()
         return self._held is not None
@@ -74,7 +77,7 @@ class InnodbRelay:
         try:
             return held()
         except BadMessageError as error:
-            raise self._login.turn_away(error) from None
+            raise self._end_with(error) from None
 
     def pass_all(self) -> None:
         self._holds = False
@@ -86,6 +89,10 @@ class InnodbRelay:
             self._before_closing()
         self._upstream.close()
         self._client.stream.close()
+
+    def _end_with(self, error: BadMessageError) -> ClientError:
+        with closing(self):
+            return self._login.turn_away(error)
 
     def _next_command(self) -> bytes:
         command, self._read_ahead = self._read_ahead, None
@@ -147,13 +154,12 @@ class InnodbRelay:
         self.statement, self._held = statement, send
 
     def _take_query(self, command: bytes) -> None:
-        spelling = self._upstream.spelling
-        sql = spelling.decode(command[1:])
-        # KILL is how a client cancels. It cannot wait for its turn, and no replay has the same ids.
-        if self._is_followed(sql) and not spelling.is_kill(sql):
+        rough = command[1:].decode(errors="replace")
+        if self._is_followed(rough) and not _is_kill(rough):
+            sql = self._upstream.spelling.decode(command[1:])
             self._hold(sql, partial(self._query, command, sql))
         else:
-            self._upstream.pass_statement(command, sql)
+            self._upstream.pass_statement(command, rough)
 
     def _take_execution(self, command: bytes) -> None:
         prepared = self._prepared.named_by(command)
@@ -168,7 +174,7 @@ class InnodbRelay:
 
     def _is_followed(self, sql: str) -> bool:
         """An XA transaction outlives its connection, so even the setup's has to be known of."""
-        return self._holds or bool(_MAY_BE_XA.search(sql))
+        return self._holds or bool(_MAY_BE_XA.search(sql.lower()))
 
     def _query(self, command: bytes, sql: str) -> Reply:
         reply = self._upstream.run(command, sql)
@@ -208,6 +214,12 @@ class InnodbRelay:
     def _quit(self) -> Reply:
         self.close()
         return Reply()
+
+
+def _is_kill(sql: str) -> bool:
+    """That is how a client cancels. It cannot wait its turn, and no replay has the same ids."""
+    engine = EngineName.MYSQL
+    return Statement(sql, engine, most=1).verb == "KILL" and len(split(sql, engine)) == 1
 
 
 def _name_of(code: int) -> str:

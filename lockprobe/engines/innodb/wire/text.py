@@ -14,7 +14,6 @@ from lockprobe.engines.innodb.xid import unquoted
 from lockprobe.model.names import EngineName
 from lockprobe.model.values import Value
 from lockprobe.sql.lexer import Word, scan
-from lockprobe.sql.statement import Statement, split
 
 _NAME = "lockprobe_statement"
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -43,10 +42,6 @@ class Spelling:
         }
         rest = _replaced(text, strings).encode(errors="surrogateescape")  # Names and comments.
         return rest.decode(encoding_of(self.charset), "replace")
-
-    def is_kill(self, sql: str) -> bool:
-        first = Statement(sql, self.engine, most=1)
-        return first.verb == "KILL" and len(split(sql, self.engine)) == 1
 
     def string(self, data: bytes) -> str:
         text = self._text(data)

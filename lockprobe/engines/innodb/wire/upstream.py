@@ -35,8 +35,7 @@ from lockprobe.sql.statement import Statement, pieces
 
 _LOST = "Lost connection to MySQL server during query"
 _LEVEL_NAMES = ("transaction_isolation", "tx_isolation")
-_TAKES_A_NAME = re.compile("GET_LOCK", re.IGNORECASE)
-_TRACKING = re.compile(r"\bSET\b.*\bsession_track_", re.IGNORECASE | re.DOTALL)
+_TRACKING = re.compile(r"session_track_\w+`?\s*:?=")
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,7 @@ class Upstream(TrackedConnection):
         if self.is_usable and self.answers.has_more:  # One was cut short, and the server went on.
             with suppress(pymysql.Error), self._passing_on():
                 self._results(read_row, command)
-        if _TRACKING.search(sql) and not reply.error:
+        if _TRACKING.search(sql.lower()) and not reply.error:
             self._track_again()
         return reply
 
@@ -241,7 +240,7 @@ class Upstream(TrackedConnection):
 
     def _note(self, sql: str) -> None:
         super()._note(sql)
-        self._took_a_name = self._took_a_name or bool(_TAKES_A_NAME.search(sql))
+        self._took_a_name = self._took_a_name or "get_lock" in sql.lower()
 
     def _track_again(self) -> None:
         """The client has chosen what is reported, and may have set its level in the same breath."""
