@@ -21,6 +21,7 @@ sessions:
   second: *client
 steps:
   - first: {{until: UPDATE accounts}}
+  - first: {{until: SELECT}}
   - second: {{finish: true}}
 """
 

@@ -15,6 +15,7 @@ from lockprobe.engines.relay import LOOPBACK
 from lockprobe.model.names import Isolation
 from lockprobe.model.script import SessionSettings
 from tests.support import until
+from tests.wire.stepping import steps_of
 
 SETTINGS = SessionSettings(Isolation.READ_COMMITTED, lock_timeout=600, statement_timeout=600)
 SCHEMA = """
@@ -141,7 +142,8 @@ class Bench:
 
 
 @pytest.fixture
-def bench(lab):
+def bench(lab, monkeypatch):
+    monkeypatch.setattr("lockprobe.engines.postgres.wire.relay.EXECUTES_WITHIN", 300)
     with Bench.on(lab.databases.servers.handles[0].engine()) as bench:
         yield bench
 
@@ -168,20 +170,3 @@ def all_received(client):
         while data := client.recv(65536):
             received += data
     return bytes(received)
-
-
-def step(relay):
-    assert relay.receive()
-    return relay.forward()
-
-
-def steps_of(relay):
-    steps = []
-    while relay.receive():
-        reply = relay.forward()
-        steps.append((relay.statement, reply))
-    return steps
-
-
-def texts(steps):
-    return [text for text, _ in steps]

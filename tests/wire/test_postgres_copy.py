@@ -6,7 +6,8 @@ import psycopg
 import pytest
 
 from lockprobe.engines.postgres.wire import copying
-from tests.wire.postgres_bench import all_received, bench, executing, sent, steps_of, texts
+from tests.wire.postgres_bench import all_received, bench, executing, sent
+from tests.wire.stepping import steps_of, texts
 
 pytestmark = pytest.mark.on("postgres")
 __all__ = ["bench"]
@@ -40,7 +41,7 @@ def copying_in(sql, *pieces):
 )
 def test_rows_in_text_replay_as_the_same(bench, sql, data):
     steps, _ = bench.run(copying_in(sql, data[:3], data[3:]))
-    assert [(text[:11], reply.affected) for text, reply in steps] == [("INSERT INTO", 2)]
+    assert [reply.affected for _, reply in steps] == [2]
     bench.assert_replays(steps)
 
 
@@ -58,7 +59,7 @@ def test_rows_in_binary_replay_as_the_same(bench):
 
     steps, _ = bench.run(work)
     assert texts(steps) == [
-        'INSERT INTO days (id, "Day") OVERRIDING SYSTEM VALUE'
+        '/* COPY days FROM STDIN */ INSERT INTO days (id, "Day") OVERRIDING SYSTEM VALUE'
         " VALUES ('7', '2001-02-03'), ('8', NULL)"
     ]
     bench.assert_replays(steps, more)

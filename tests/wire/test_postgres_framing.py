@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from lockprobe.engines.postgres.wire import requests
 from lockprobe.engines.postgres.wire.messages import sized
 from lockprobe.engines.relay import ClientError
-from tests.wire.postgres_bench import all_received, bench, executing, sent, steps_of
+from tests.wire.postgres_bench import all_received, bench, executing, sent
+from tests.wire.stepping import steps_of
 
 pytestmark = pytest.mark.on("postgres")
 __all__ = ["bench"]

@@ -4,7 +4,7 @@ import shutil
 import socket
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
@@ -144,26 +144,26 @@ def certify(file, name):
 
 @pytest.fixture(scope="module")
 def networked(target, tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as free, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(recipe, "PORT", free.getsockname()[1])
-        patch.setattr(recipe, "SOCKET", f".s.PGSQL.{recipe.PORT}")
-        free.close()
-        listening = replace(parse_target(target), settings=(("listen_addresses", "127.0.0.1"),))
-        starting = provide(listening, SourceOptions(), threading.Event(), lambda text: None)
-        server = Networked(starting.__enter__())
-    try:
+    listening = replace(parse_target(target), settings=(("listen_addresses", "127.0.0.1"),))
+    with ExitStack() as stack:
+        # While it is bound, the port goes to nobody else. The server can still listen on it.
+        with socket.socket() as reserved, pytest.MonkeyPatch.context() as patch:
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reserved.bind(("127.0.0.1", 0))
+            patch.setattr(recipe, "PORT", reserved.getsockname()[1])
+            patch.setattr(recipe, "SOCKET", f".s.PGSQL.{recipe.PORT}")
+            starting = provide(listening, SourceOptions(), threading.Event(), lambda text: None)
+            server = Networked(stack.enter_context(starting))
         server.own, server.client = (tmp_path_factory.mktemp("tls") / "pem" for _ in range(2))
-        certify(server.own, "localhost"), certify(server.client, "postgres")
+        certify(server.own, "localhost")
+        certify(server.client, "postgres")
         data = Path(server.query("SHOW data_directory")[0][0])
         for setting, source in (("cert", server.own), ("key", server.own), ("ca", server.client)):
-            (copy := data / f"{setting}.pem").write_text(source.read_text())
-            copy.chmod(0o600)
+            copy = Path(shutil.copy(source, data / f"{setting}.pem"))
             shutil.chown(copy, data.stat().st_uid)
             server.query(f"ALTER SYSTEM SET ssl_{setting}_file = '{copy.name}'")
         server.query("ALTER SYSTEM SET ssl = on")
         yield server
-    finally:
-        starting.__exit__(None, None, None)
 
 
 def is_encrypted(bench):

@@ -9,16 +9,12 @@ import pytest
 
 from lockprobe.engines import rows as rows_module
 from lockprobe.engines.postgres.wire import relay as relay_module
-from tests.wire.postgres_bench import all_received, bench, executing, sent, step, steps_of, texts
+from tests.wire.postgres_bench import all_received, bench, executing, sent
+from tests.wire.stepping import step, steps_of, texts
 
 pytestmark = pytest.mark.on("postgres")
 __all__ = ["bench"]
 SYNC = sent("S")
-
-
-@pytest.fixture(autouse=True)
-def patient(monkeypatch):
-    monkeypatch.setattr(relay_module, "EXECUTES_WITHIN", 300)
 
 
 def raw_steps(bench, *messages):
@@ -188,6 +184,34 @@ def test_a_parse_that_is_never_executed_replays_as_its_locks_alone(bench):
         "COMMIT; SELECT 1",
     ]
     bench.assert_replays(steps)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "EXPLAIN (COSTS off) TABLE accounts",
+        "DECLARE c CURSOR WITH HOLD FOR TABLE accounts",
+        "CREATE TEMP TABLE t WITH (fillfactor = 50) AS TABLE accounts WITH NO DATA",
+    ],
+)
+def test_a_parse_is_held_for_the_query_inside_another_statement(bench, sql):
+    steps, _ = raw_steps(bench, sent("P", "", sql, bytes(2)), SYNC)
+    assert texts(steps) == ["PREPARE unused AS TABLE accounts; DEALLOCATE unused"]
+
+
+def test_the_settings_of_the_login_are_a_statement_so_that_a_replay_has_them(bench):
+    bench.set_up(more := 'CREATE SCHEMA "My app"; CREATE TABLE "My app".t AS SELECT 1 AS n')
+    options = r'-c search_path="My\ app",Public --app.user=o\'s -clock_timeout=5min'
+    read = "SELECT current_setting('app.user'), n FROM t, accounts LIMIT 1"
+    steps, _ = bench.run(
+        lambda db: [db.execute(sql) for sql in (read, "RESET ALL", read)], options=options
+    )
+    chosen = (
+        "SET search_path = 'My app', 'public'; SET \"app\".\"user\" = 'o''s';"
+        " SET lock_timeout = '5min'"
+    )
+    assert texts(steps) == [chosen, read, "RESET ALL", chosen, read]
+    bench.assert_replays(steps, more)
 
 
 def test_a_client_that_is_slow_to_execute_does_not_keep_the_others_waiting(bench, monkeypatch):

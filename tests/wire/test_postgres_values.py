@@ -12,7 +12,8 @@ from psycopg.types.numeric import Float4, Int8
 from psycopg.types.range import Int4Range
 
 from lockprobe.engines.postgres.wire.binding import Parameter, bind
-from tests.wire.postgres_bench import bench, texts
+from tests.wire.postgres_bench import bench
+from tests.wire.stepping import texts
 
 __all__ = ["bench"]
 INT2, INT4, INT8, BOOL, VARCHAR, JSONB = 21, 23, 20, 16, 1043, 3802

@@ -9,7 +9,8 @@ import pytest
 from lockprobe.model.names import Isolation
 from lockprobe.model.results import Budget
 from tests.support import until
-from tests.wire.postgres_bench import SETTINGS, bench, executing, sent, step, steps_of, texts
+from tests.wire.postgres_bench import SETTINGS, bench, executing, sent
+from tests.wire.stepping import step, steps_of, texts
 
 pytestmark = pytest.mark.on("postgres")
 __all__ = ["bench"]
@@ -98,7 +99,7 @@ def test_the_level_is_the_cells_unless_the_program_chooses(bench):
         "read-committed",
     ]
     chosen = "-c default_transaction_isolation=serializable"
-    assert levels(sending("SELECT 1"), options=chosen) == ["serializable"]
+    assert levels(sending("SELECT 1"), options=chosen) == ["serializable"] * 2
 
 
 def test_asking_for_the_level_takes_no_snapshot(bench):
@@ -122,7 +123,7 @@ def test_a_timeout_names_its_budget(bench, guard, options, first, seconds):
     holder_of(bench)
     settings = replace(SETTINGS, lock_timeout=guard)
     steps, _ = bench.run(sending(first, UPDATE), settings, options=options)
-    assert steps[1][1].error.budget == Budget("lock_timeout", seconds)
+    assert steps[-1][1].error.budget == Budget("lock_timeout", seconds)
 
 
 def test_the_setup_has_no_time_limits(bench):

@@ -1,5 +1,6 @@
 """A COPY FROM STDIN as the INSERT of the same rows, since a replay has no data to send."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -13,13 +14,18 @@ from lockprobe.sql.lexer import QUOTED, Word
 from lockprobe.sql.statement import Statement
 
 MOST_KEPT = 4 * 1024 * 1024
+# The client's search_path is not known here, so a name counts only if no other table has it.
 _COLUMNS = """
     SELECT attname, quote_ident(attname) AS quoted, atttypid FROM pg_attribute AS a
-    WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped
-        AND coalesce(to_jsonb(a) ->> 'attgenerated', '') = ''
+    WHERE attrelid = (
+            SELECT min(c.oid) FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
+            WHERE %s IN ('', nspname::text) AND relname::text = %s HAVING count(*) = 1
+        )
+        AND attnum > 0 AND NOT attisdropped AND coalesce(to_jsonb(a) ->> 'attgenerated', '') = ''
     ORDER BY attnum
 """
 _FAILS = "DO $$BEGIN RAISE 'COPY from stdin failed'; END$$"
+_COMMENT_MARK = re.compile(r"(?<=/)(?=\*)|(?<=\*)(?=/)")
 _WITH_TEXT = {"DELIMITER", "NULL", "QUOTE", "ESCAPE"}
 _FORMATS = {"TEXT", "CSV", "BINARY"}
 _FALSE = {"FALSE", "OFF", "0"}
@@ -56,14 +62,15 @@ def as_insert(copy: Statement, sent: CopiedIn, values: Values, encoding: str) ->
     options = _options([*copy.words[1 : copy.skip(1, "BINARY")], *copy.words[source + 2 :]])
     if options is None or len(sent.data) > MOST_KEPT or not target:
         return None
-    table = "".join(word.spelling for word in target[: target.place_of("(")].words)
-    known = {each.attname: each for each in values.look_up(_COLUMNS, table)}
+    name = target[: target.place_of("(")].words
+    table, parts = "".join(word.spelling for word in name), ["", "", *map(folded, name[::2])]
+    known = {each.attname: each for each in values.look_up(_COLUMNS, *parts[-2:])}
     listed = [word for word in target.parenthesized().words if word.text != ","]
     if options["FORMAT"] == "BINARY":
         names = list(map(folded, listed))
         if not known or not known.keys() >= set(names):
             return None
-        columns = [Column(name, known[name].atttypid, is_binary=True) for name in names or known]
+        columns = [Column(each, known[each].atttypid, is_binary=True) for each in names or known]
         rows = _binary_rows(bytes(sent.data), columns, values, encoding)
     else:
         rows = written_rows(sent.text(encoding), options, encoding)
@@ -74,7 +81,9 @@ def as_insert(copy: Statement, sent: CopiedIn, values: Values, encoding: str) ->
         insert = f"INSERT INTO {into} OVERRIDING SYSTEM VALUE VALUES {lists}"
     else:
         insert = f"INSERT INTO {table} SELECT WHERE false"
-    return f"{insert}; {_FAILS}" if sent.is_given_up else insert
+    # For the reader of a report, and for a step that runs until the COPY.
+    origin = _COMMENT_MARK.sub(" ", copy.sql[copy.start : copy.words[source + 1].end])
+    return f"/* {origin} */ {insert}" + (f"; {_FAILS}" if sent.is_given_up else "")
 
 
 def _options(words: list[Word]) -> dict[str, str] | None:

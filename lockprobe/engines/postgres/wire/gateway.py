@@ -7,6 +7,7 @@ from socket import socket
 from lockprobe.engines.naming import new_password
 from lockprobe.engines.postgres.connection import as_flags
 from lockprobe.engines.postgres.engine import PostgresEngine
+from lockprobe.engines.postgres.wire.choices import chosen_settings
 from lockprobe.engines.postgres.wire.link import Link
 from lockprobe.engines.postgres.wire.login import Cancel, Startup, log_in, read_first_packet, refuse
 from lockprobe.engines.postgres.wire.messages import BadMessageError, startup_packet
@@ -108,8 +109,7 @@ class PostgresGateway:
                 self._keys.discard(greeting.key)
                 self._engine.dismiss(relay)
 
-            choices = b" ".join(map(b"=".join, startup.parameters.items()))
-            relay = PostgresRelay(link, self._values, choices.decode(errors="replace"), on_exit)
+            relay = PostgresRelay(link, self._values, chosen_settings(startup.parameters), on_exit)
             on_failure.pop_all()
         self._keys.add(greeting.key)
         self._engine.admit(relay)

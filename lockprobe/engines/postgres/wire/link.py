@@ -23,6 +23,7 @@ from lockprobe.engines.postgres.wire.messages import (
     message,
     read_client_message,
     read_message,
+    read_whole_messages,
     strings,
 )
 from lockprobe.engines.relay import ClientError
@@ -32,6 +33,7 @@ from lockprobe.model.errors import ServerError
 _OWN = b"lockprobe's own"
 _UNPROMPTED = (Server.NOTICE, Server.NOTIFICATION, Server.PARAMETER_STATUS)
 _WITH_SQL = (Client.QUERY, Client.PARSE)
+_GOODBYE = TERMINATE * 2  # The first may only end a COPY.
 _CANCEL_EVERY = 0.2
 _GIVE_UP_AFTER = 20.0
 _CODECS = {"WIN": "cp", "KOI8": "koi8_", "SQL_ASCII": "utf-8"}
@@ -84,7 +86,8 @@ class Link:
                 if has_message(self._server):
                     if not listens:
                         break
-                    self.pass_back()
+                    for sent in read_whole_messages(self._server):
+                        self._hand_over(sent)
                 elif has_client_message(self._client):
                     self._next = read_client_message(self._client)
                     if self._next[0] == Client.TERMINATE:
@@ -162,7 +165,7 @@ class Link:
                     sent = self.peek(listens=False) if has_message(self._client) else None
                 self.send(b"".join(batch), self.pass_back)
             if self._has_said_goodbye:  # It counts on what it has sent being done.
-                self.send(TERMINATE, self.pass_back)
+                self.send(_GOODBYE, self.pass_back)
                 while self.is_connected:
                     self.pass_back()
 
@@ -184,7 +187,7 @@ class Link:
         """Raises GoneError when it comes."""
         deadline = monotonic() + _GIVE_UP_AFTER
         while self.is_connected and monotonic() < deadline:
-            self.send(TERMINATE, self.pass_back)  # The first may only end a COPY.
+            self.send(_GOODBYE, self.pass_back)
             cancel_at = monotonic() + _CANCEL_EVERY
             while monotonic() < cancel_at and readable(self._server, within=_CANCEL_EVERY):
                 self.pass_back()

@@ -1,11 +1,13 @@
 """One connection of a program, whose statements are held until their turn."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from time import monotonic
 
 from lockprobe.engines.postgres.exchange import Exchange
 from lockprobe.engines.postgres.sender import Sender
+from lockprobe.engines.postgres.wire.choices import as_statements
 from lockprobe.engines.postgres.wire.conversation import Conversation
 from lockprobe.engines.postgres.wire.link import Link
 from lockprobe.engines.postgres.wire.requests import Prepared, Request
@@ -17,26 +19,28 @@ EXECUTES_WITHIN = 2.0
 """How long a client has to execute what it has prepared, for the two to be one statement."""
 _CHOOSES_MESSAGES = re.compile(r"client.min.messages\W+(to\W+)?(?P<level>\w+)", re.IGNORECASE)
 _ALTERS_SYSTEM = re.compile(r"alter\s+system|track_counts", re.IGNORECASE)
+_GOES_BACK_TO_LOGIN = re.compile(r"\b(RESET|DISCARD)\s+ALL\b", re.IGNORECASE)
 _ADVISORY_LOCKS = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()"
 
 
 class PostgresRelay(Sender):
     def __init__(
-        self, link: Link, values: Values, choices: str, on_exit: Callable[[], None]
+        self, link: Link, values: Values, choices: Mapping[str, str], on_exit: Callable[[], None]
     ) -> None:
         """`choices` are the settings that the client gave at its login."""
         self.statement = ""
         self._link, self._on_exit = link, on_exit
         self._conversation = Conversation(link, values)
         self._texts = Texts(link, self._conversation.requests, values)
-        self._held: Request | None = None
-        """None for the client's leaving."""
-        self._framing = self._text = ""
+        self._held: Callable[[], Exchange] = Exchange
+        """Sends the statement."""
+        self._choices = self._unsaid = as_statements(choices)
+        """They are a statement of their own, so that a replay has them too."""
         self._has_taken_session_lock = False
         self._is_closed = False
         super().__init__(link.pid)
         link.on_log = self._hear
-        self._watch(choices)
+        self._watch(" ".join(map("=".join, choices.items())))
 
     @property
     def in_transaction(self) -> bool:
@@ -45,13 +49,15 @@ class PostgresRelay(Sender):
     def receive(self) -> bool:
         conversation = self._conversation
         while self._link.is_connected and conversation.requests.peek():
+            if self._unsaid and conversation.can_answer and not self.in_transaction:
+                self.statement, self._held, self._unsaid = self._unsaid, Exchange, ""
+                return True
             if self._hold(request := conversation.take()):
                 return True
             if conversation.exchange(request).status == b"I":
                 self._level = self._shown_level()
-        self._held = None
         if text := self._letting_go():
-            self.statement = text
+            self.statement, self._held = text, self._leave
         else:
             self._finish()
         return bool(text)
@@ -59,14 +65,10 @@ class PostgresRelay(Sender):
     def forward(self) -> Reply:
         self._begin(self.statement)
         try:
-            if self._held is None:
-                self.close()
-                done = Exchange()
-            elif self._held.work is None and not self._held.is_sync:
-                done = self._prepare(self._held)
-            else:
-                done = self._execute(self._held, self._held.mentioned)
+            done = self._held()
             self._has_taken_session_lock |= "advisory_lock" in self.statement.lower()
+            if _GOES_BACK_TO_LOGIN.search(self.statement):
+                self._unsaid = self._choices
             return self._end(self.statement, done)
         finally:
             self.backend.end_statement()
@@ -83,18 +85,24 @@ class PostgresRelay(Sender):
             self._link.close()
             self._on_exit()
 
-    def _hold(self, request: Request) -> bool:
+    def _hold(self, request: Request, prepared: Sequence[Prepared] = ()) -> bool:
         """False for one that can neither take a lock nor let go of one."""
         conversation = self._conversation
         text = "" if conversation.is_skipping else self._texts.before(request)
         if not text and request.synchronizes and conversation.is_implicit:
             text = "ROLLBACK" if conversation.has_failed else "COMMIT"
-        if text:
-            is_run = request.work is not None
-            self._framing = conversation.framing(request, opening(text)) if is_run else ""
-            self._held, self._text = request, text
-            self.statement = joined([self._framing, text])
-        return bool(text)
+        if not text:
+            return False
+        if request.work is None and not request.is_sync:
+            self.statement, self._held = text, partial(self._prepare, request)
+        else:
+            framing = conversation.framing(request, opening(text))
+            unused = [
+                each for each in prepared or request.mentioned if each is not request.executed
+            ]
+            self.statement = joined([framing, text])
+            self._held = partial(self._execute, request, framing, unused, text)
+        return True
 
     def _prepare(self, request: Request) -> Exchange:
         """Goes on to the execution, if that is what the client sends next."""
@@ -105,8 +113,8 @@ class PostgresRelay(Sender):
             if not following.goes_on_with(prepared):
                 break
             request = conversation.take()
-            if request.work and self._hold(request):
-                return self._execute(request, prepared)
+            if request.work and self._hold(request, prepared):
+                return self._held()
             done = conversation.exchange(request).done
         # With no Sync after it, it keeps its locks.
         begins = not (conversation.is_synchronized or self.in_transaction or done.error)
@@ -115,14 +123,19 @@ class PostgresRelay(Sender):
         self.statement = joined(["BEGIN" if begins else "", *of_preparations(prepared)])
         return done
 
-    def _execute(self, request: Request, prepared: list[Prepared]) -> Exchange:
-        if self._framing == "BEGIN":
+    def _execute(
+        self, request: Request, framing: str, unused: list[Prepared], text: str
+    ) -> Exchange:
+        if framing == "BEGIN":
             self._conversation.begin_implicitly()
-        answer = self._conversation.exchange(request, opening(self._text))
-        unused = of_preparations(each for each in prepared if each is not request.executed)
-        text = self._texts.after(request, self._text, answer)
-        self.statement = joined([self._framing, *unused, text])
+        answer = self._conversation.exchange(request, opening(text))
+        text = self._texts.after(request, text, answer)
+        self.statement = joined([framing, *of_preparations(unused), text])
         return answer.done
+
+    def _leave(self) -> Exchange:
+        self.close()
+        return Exchange()
 
     def _letting_go(self) -> str:
         """What the client's leaving does to its locks."""

@@ -24,6 +24,7 @@ from lockprobe.model.names import EngineName
 from lockprobe.sql.statement import Statement, split
 
 _PREPARABLE = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "WITH", "VALUES", "TABLE"}
+_HAS_A_QUERY_INSIDE = r"EXPLAIN |DECLARE |CREATE (\w+ )*(TABLE|MATERIALIZED VIEW) "
 _FUNCTION = "SELECT oid::regproc::text, proargtypes::oid[] FROM pg_proc WHERE oid = %s::oid"
 
 
@@ -44,7 +45,7 @@ class Texts:
             case Execution(portal, most_rows):
                 has_work_left = not portal.prepared or _is_query(portal.prepared.sql)
                 return self._of_fetch(portal, most_rows) if has_work_left else ""
-        return joined(each.sql or "" for each in request.mentioned if _locks_when_parsed(each))
+        return joined(each.sql or "" for each in request.mentioned if _analysed_part(each))
 
     def after(self, request: Request, text: str, answer: Answer) -> str:
         """The answer shows how many rows were read, and which were copied."""
@@ -120,10 +121,11 @@ class Texts:
 
 def of_preparations(unused: Iterable[Prepared]) -> Iterator[str]:
     """They lock the same tables as a Parse, take the snapshot too, and leave nothing behind."""
-    for each in filter(_locks_when_parsed, unused):
-        types = ", ".join(type_name(type) or "unknown" for type in each.declared)
-        yield f"PREPARE unused {f'({types}) ' if any(each.declared) else ''}AS {each.sql}"
-        yield "DEALLOCATE unused"
+    for each in unused:
+        if query := _analysed_part(each):
+            types = ", ".join(type_name(type) or "unknown" for type in each.declared)
+            yield f"PREPARE unused {f'({types}) ' if any(each.declared) else ''}AS {query}"
+            yield "DEALLOCATE unused"
 
 
 def joined(texts: Iterable[str]) -> str:
@@ -136,9 +138,19 @@ def opening(sql: str | None) -> Statement:
     return Statement(sql or "", EngineName.POSTGRES, most=8)
 
 
-def _locks_when_parsed(prepared: Prepared) -> bool:
-    """Any other statement is not looked at until it runs."""
-    return opening(prepared.sql).verb in _PREPARABLE
+def _analysed_part(prepared: Prepared) -> str | None:
+    """What a Parse locks the tables of. Any other statement is not looked at until it runs."""
+    start = opening(prepared.sql)
+    if start.verb in _PREPARABLE:
+        return prepared.sql
+    if not start.starts(_HAS_A_QUERY_INSIDE):
+        return None
+    whole = Statement(start.sql, EngineName.POSTGRES)
+    after = 0 if whole.verb == "EXPLAIN" else whole.place_of("FOR", "AS")
+    rest = whole[after + 1 :]
+    query = rest[rest.place_of(*_PREPARABLE) :]
+    ending = query.find("WITH (NO )?DATA")
+    return whole.sql[query.start : ending[0].start if ending else None] if query else None
 
 
 def _is_query(sql: str | None) -> bool:
