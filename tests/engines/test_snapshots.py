@@ -202,6 +202,21 @@ def test_all_that_innodb_held_comes_back(engine, ran):
         is_as_it_was_made(engine, statements, state)
 
 
+@innodb
+def test_what_show_create_misprints_comes_back(engine, ran):
+    statements = (
+        *PLAIN,
+        "CREATE TABLE u (id SERIAL, t BIGINT UNSIGNED, e ENUM('a', '🔒'), d CHAR(1) DEFAULT '🔒',"
+        " FOREIGN KEY (t) REFERENCES t (id) ON DELETE CASCADE) CHARSET utf8mb4 AUTO_INCREMENT 7",
+        "CREATE TABLE w (v INT, b BINARY(2) DEFAULT x'ff00')",
+    )
+    state = (
+        "INSERT INTO u (t, e) VALUES (1, 2), (2, 2); DELETE FROM t WHERE id = 1; SELECT * FROM u",
+        "INSERT INTO w (v) VALUES (1); SELECT * FROM w",
+    )
+    is_as_it_was_made(engine, statements, state)
+
+
 def test_setups_that_begin_alike_share_their_programs(lab, ran):
     engine, migrate = own(lab), program(*PLAIN, "SELECT 'shared'")
     lots = "random() * 1e9" if engine.server.engine == "postgres" else "RAND() * 1e9"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lockprobe.engines.innodb.connection import Connection, quoted
 from lockprobe.engines.protocol import NoSnapshotError, Refused
 
+NOT_UTF8 = "\N{REPLACEMENT CHARACTER}"
 # An object keeps those of the session that made it.
 _SETTINGS = ("sql_mode", "collation_connection", "time_zone")
 _CODE = (
@@ -31,7 +32,7 @@ class Definition:
 def read_definition(owner: Connection, kind: str, name: str) -> Definition:
     shown = vars(owner.query(f"SHOW CREATE {kind} {quoted(name)}")[0])
     sql = next(shown[key] for key in shown if key.startswith(("create ", "sql original")))
-    if sql is None or "\N{REPLACEMENT CHARACTER}" in sql:
+    if sql is None or (kind != "TABLE" and NOT_UTF8 in sql):
         raise NoSnapshotError(f"the server does not show all of the {kind.lower()} {name}")
     settings = {"sql_mode": ""} | {key: shown[key] for key in _SETTINGS if key in shown}
     return Definition(kind, name, sql, settings)

@@ -4,13 +4,14 @@ The scratch account reads and runs the definitions, since a routine has the righ
 it. Only the administrator can reach the tables that were moved.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from lockprobe.engines.innodb.baseline import Baseline
 from lockprobe.engines.innodb.connection import Connection, quoted
-from lockprobe.engines.innodb.definitions import create_all, read_code, read_definition
+from lockprobe.engines.innodb.definitions import NOT_UTF8, create_all, read_code, read_definition
 from lockprobe.engines.innodb.scratch import Scratch
 from lockprobe.engines.protocol import NoSnapshotError, Refused
 
@@ -19,8 +20,13 @@ _TABLES = (
     " WHERE table_schema = DATABASE() AND table_type <> 'VIEW' ORDER BY 1"
 )
 _COLUMNS = (
-    "SELECT table_name, column_name FROM information_schema.columns"
+    "SELECT table_name, column_name,"
+    " INSTR(CONCAT_WS('', column_type, column_default), '?') AS doubt FROM information_schema.columns"
     " WHERE table_schema = DATABASE() AND COALESCE(generation_expression, '') = ''"
+)
+_LEFT_OUT_BY_LIKE = re.compile(
+    r"^  (CONSTRAINT `(?:[^`]|``)*` FOREIGN KEY .*?),?$|^\) ENGINE=\w+ (AUTO_INCREMENT=\d+)",
+    re.MULTILINE,
 )
 # The rows of any other may be somewhere else, where to copy them back would double them.
 _HOLD_THEIR_ROWS = {"InnoDB", "MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE", "BLACKHOLE"}
@@ -57,7 +63,7 @@ class InnodbSnapshot:
             create_all(owner, self._sequences)
             for sql in self._restarts:
                 owner.query(sql)
-            create_all(owner, self._tables)
+            self._create_tables(owner)
             self._copy_rows(self._scratch.admin)
             create_all(owner, self._code)
             for sql in self._histograms:
@@ -84,8 +90,12 @@ class InnodbSnapshot:
                 sort = table.engine if table.kind == "BASE TABLE" else table.kind.lower()
                 raise NoSnapshotError(f"{table.name} is a {sort} table")
         self._columns = defaultdict(list)
+        # The server prints an emoji in an ENUM or a DEFAULT as a question mark.
+        self._misprinted = {each.name for each in self._tables if NOT_UTF8 in each.sql}
         for each in owner.query(_COLUMNS):
             self._columns[each.table_name].append(quoted(each.column_name))
+            if each.doubt:
+                self._misprinted.add(each.table_name)
         self._code = list(read_code(owner))
         self._histograms = list(self._read_histograms(owner))
 
@@ -104,6 +114,14 @@ class InnodbSnapshot:
         """A table's name, its full name and its copy's, which no search for the table finds."""
         for at, each in enumerate(self._tables):
             yield each.name, f"{self._scratch.name}.{quoted(each.name)}", f"{self._name}.copy{at}"
+
+    def _create_tables(self, owner: Connection) -> None:
+        create_all(owner, [each for each in self._tables if each.name not in self._misprinted])
+        for each, (name, table, copy) in zip(self._tables, self._places(), strict=True):
+            if name in self._misprinted:
+                self._scratch.admin.query(f"CREATE TABLE {table} LIKE {copy}")
+                for key, counter in _LEFT_OUT_BY_LIKE.findall(each.sql):
+                    owner.query(f"ALTER TABLE {table} {counter or f'ADD {key}'}")
 
     def _copy_rows(self, admin: Connection) -> None:
         # Strict, so that a value which no longer fits its column is an error.

@@ -111,6 +111,10 @@ class PostgresEngine:
     def take_snapshot(self) -> PostgresSnapshot:
         if self._system_is_altered:
             raise NoSnapshotError("it runs ALTER SYSTEM")
+        if self._keeper.query(
+            "SELECT 1 FROM pg_prepared_xacts WHERE database = current_database()"
+        ):
+            raise NoSnapshotError("it leaves a prepared transaction")
         properties, packed = read_properties(self._keeper), pack(self._keeper)
         self._clean = None
         self.close()
