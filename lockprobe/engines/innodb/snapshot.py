@@ -21,7 +21,8 @@ _TABLES = (
 )
 _COLUMNS = (
     "SELECT table_name, column_name,"
-    " INSTR(CONCAT_WS('', column_type, column_default), '?') AS doubt FROM information_schema.columns"
+    " INSTR(CONCAT_WS('', column_type, column_default), '?') AS doubt"
+    " FROM information_schema.columns"
     " WHERE table_schema = DATABASE() AND COALESCE(generation_expression, '') = ''"
 )
 _LEFT_OUT_BY_LIKE = re.compile(

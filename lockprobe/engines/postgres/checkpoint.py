@@ -31,8 +31,8 @@ _NOT_MAINTAINED = """
 _SETVAL = "SELECT format('SELECT setval(%s, %s, %L)', tableoid, last_value, is_called) FROM {}"
 
 
-def take_checkpoint(keeper: Connection, packed: Collection[Hashable] | None) -> Checkpoint | None:
-    """`packed` is given in a copy of a database, where the server has not counted the setup."""
+def take_checkpoint(keeper: Connection, packed: Collection[Hashable]) -> Checkpoint | None:
+    """In a copy of a database the counts start at zero. `packed` came to it with no dead rows."""
     return PostgresCheckpoint(keeper, packed) if _can_count(keeper) else None
 
 
@@ -57,7 +57,7 @@ def digest(keeper: Connection) -> list[Record]:
 
 
 class PostgresCheckpoint(Checkpoint):
-    def __init__(self, keeper: Connection, packed: Collection[Hashable] | None) -> None:
+    def __init__(self, keeper: Connection, packed: Collection[Hashable]) -> None:
         self._keeper = keeper
         keeper.query(REPORT_WRITES)
         self._sequences = [sql for (sql,) in _of_each(keeper, "S", _SETVAL)]
@@ -66,11 +66,8 @@ class PostgresCheckpoint(Checkpoint):
         self._copies = {
             key: copy
             for key, copy in self._copies.items()
-            if (
-                (self._writes[key].inserted, self._writes[key].changed) == (copy.rows.number, 0)
-                if packed is None
-                else key in packed
-            )
+            if self._writes[key].inserted == (0 if key in packed else copy.rows.number)
+            and not self._writes[key].changed
         }
 
     def _count_writes(self) -> dict[Hashable, Record]:

@@ -131,7 +131,7 @@ class PostgresEngine:
         self._snapshots.drop(snapshot)
 
     def save(self) -> bool:
-        packed = self._origin.packed if self._origin else None
+        packed = self._origin.packed if self._origin else ()
         self._checkpoint = take_checkpoint(self._keeper, packed)
         return self._checkpoint is not None
 
