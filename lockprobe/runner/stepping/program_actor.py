@@ -98,6 +98,8 @@ class ProgramActor:
         return bool(self._held) and self._has_idle_connection and not self._limit
 
     def wait(self, seconds: float) -> None:
+        if not (self.is_busy or self.may_free_itself):
+            return  # It was busy only with a statement that `pending` has taken since.
         started = monotonic()
         self._news.wait(min(seconds, _FOR_STRAGGLERS) if self._held else seconds)
         self._news.clear()
