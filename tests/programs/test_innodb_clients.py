@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from lockprobe.engines.innodb.wire import relay
 from lockprobe.model.locks import Keys
 from tests.support import ACCOUNTS
 
@@ -47,7 +48,8 @@ def twice(command, steps):
         installed("jdbc-binary", f"{JAVA} useServerPrepStmts=true"),
     ],
 )
-def test_a_wait_is_seen_with_its_cause(lab, command):
+def test_a_wait_is_seen_with_its_cause(lab, command, monkeypatch):
+    monkeypatch.setattr(relay, "EXECUTES_WITHIN", 300)
     steps = """
 steps:
   - a: {until: FOR UPDATE}

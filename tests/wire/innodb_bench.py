@@ -37,6 +37,7 @@ class Bench:
     def on(cls, engine):
         engine.empty()
         with ExitStack() as stack:
+            stack.callback(engine.empty)  # Or the next scenario might start from our checkpoint.
             bench = cls(engine, stack)
             bench.rows(SCHEMA)
             yield bench

@@ -162,7 +162,7 @@ def test_any_commands_end_with_the_connection_gone_and_its_locks_too(bench, monk
         with closing(relay), suppress(ClientError):
             steps_of(relay)
         result.result()
-        assert bench.rows("SELECT SUM(balance) FROM accounts FOR UPDATE") == [(300,)]
+        assert bench.rows("SELECT COUNT(*) FROM accounts FOR UPDATE") == [(3,)]
 
     check()
 

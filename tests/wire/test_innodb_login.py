@@ -234,8 +234,11 @@ def networked(engine, folder):
     def run(*command):
         subprocess.run(command, check=True, capture_output=True)
 
-    with socket.create_server((LOOPBACK, 0)) as free:
-        port = free.getsockname()[1]
+    # While it is bound and not listening, only one who asks for this very port can have it.
+    reserved = socket.socket()
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reserved.bind((LOOPBACK, 0))
+    port = reserved.getsockname()[1]
     key, certificate, script = (Path(folder, name) for name in ("key", "certificate", "init.sql"))
     new_key = ("-newkey", "rsa:2048", "-nodes", "-keyout", key)
     run("openssl", "req", "-x509", *new_key, "-subj", "/CN=test", "-out", certificate)
@@ -255,7 +258,7 @@ def networked(engine, folder):
     flags += [f"--pid-file={folder}/pid", f"--log-error={folder}/log", "--skip-name-resolve"]
     login = {"host": LOOPBACK, "port": port, "user": "admin", "password": "secret"}
     endpoint = Endpoint(EngineName(engine), "a port", login)
-    with subprocess.Popen([server, *flags]) as process:
+    with reserved, subprocess.Popen([server, *flags]) as process:
         try:
             until(lambda: process.poll() is not None or accepts_queries(endpoint))
             assert process.poll() is None, Path(folder, "log").read_text()

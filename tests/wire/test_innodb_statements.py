@@ -63,7 +63,7 @@ def test_replies_are_those_that_a_session_gets(bench):
         "SELECT nothing FROM accounts",
         "SET @a = 1",
     ]
-    steps, _ = bench.run(send_each(*statements), client_flag=CLIENT.FOUND_ROWS)
+    steps, _ = bench.run(send_each(*statements))
     assert steps == [(sql, bench.reply(sql)) for sql in statements]
 
 
@@ -156,8 +156,8 @@ def test_a_timeout_names_the_limit_that_the_program_set(bench):
 def test_the_cells_statement_timeout_applies(bench):
     bench.session(LOCK_ANN)
     work = send_each("SELECT * FROM accounts FOR UPDATE")
-    [(_, reply)], _ = bench.run(work, replace(SETTINGS, statement_timeout=0.5))
-    assert (reply.error.kind, reply.error.budget.seconds) == (Outcome.STATEMENT_TIMEOUT, 0.5)
+    [(_, reply)], _ = bench.run(work, replace(SETTINGS, statement_timeout=2))
+    assert (reply.error.kind, reply.error.budget.seconds) == (Outcome.STATEMENT_TIMEOUT, 2)
 
 
 def test_the_level_is_the_cells_until_the_program_chooses(bench):

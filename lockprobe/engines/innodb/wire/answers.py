@@ -1,5 +1,6 @@
 """Passes the server's answers on, and finds where each ends."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from pymysql.constants import ER, SERVER_STATUS
@@ -21,6 +22,8 @@ from lockprobe.engines.rows import ResultSet
 from lockprobe.model.values import Row
 
 _STATE_CHANGED = 1 << 14
+# Unless a client asks otherwise, an UPDATE's own count leaves out the rows that stayed the same.
+_MATCHED = re.compile(rb"Rows matched: (\d+)")
 _NOTHING = Reply()
 _NO_FILES = (
     "LOAD DATA LOCAL is served only to the setup, since a session's statement has to be replayed"
@@ -50,9 +53,10 @@ class Answers:
                 raise BadMessageError(_NO_FILES, ER.NOT_ALLOWED_COMMAND)
             self._pass_file(first)
             first = self._next()
-        self._pass_first(first)
+        first = self._pass_first(first)
         if first[:1] == OK:
-            return Reply(affected=Fields(first, 1).count())
+            matched = _MATCHED.search(first)
+            return Reply(affected=int(matched[1]) if matched else Fields(first, 1).count())
         if read_row is None:
             self.skip_to_eof()
             if not (may_open_cursor and self._has_opened_cursor):
@@ -110,13 +114,14 @@ class Answers:
     def _read_eof(self, message: bytes) -> bytes:
         return message[:3] + self._read_status(Fields(message, 3))
 
-    def _pass_first(self, message: bytes) -> None:
+    def _pass_first(self, message: bytes) -> bytes:
         """At the start of an answer, a zero byte means OK. In a row it would not."""
         if message[:1] == OK:
             message = self.read_ok(message)
         elif is_eof(message):
             message = self._read_eof(message)
         self._pass_on(message)
+        return message
 
     def _pass_file(self, request: bytes) -> None:
         """It comes in parts, and an empty one ends it."""

@@ -25,12 +25,11 @@ class Prepared:
     """Each with its flags. A client sends them again only when they change."""
     _long_data: dict[int, bytearray] = field(default_factory=dict)
 
-    def add_long_data(self, command: bytes, limit: int) -> None:
-        fields = Fields(command, 5)
-        if (number := fields.integer(2)) >= self.parameters:
+    def add_long_data(self, number: int, part: bytes, limit: int) -> None:
+        if number >= self.parameters:
             return  # The server reports it at the execution.
         data = self._long_data.setdefault(number, bytearray())
-        data += fields.rest()
+        data += part
         if len(data) > limit:
             raise too_long("a parameter", limit)
 

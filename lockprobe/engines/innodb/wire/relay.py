@@ -9,7 +9,7 @@ from pymysql.constants import COMMAND, ER
 
 from lockprobe.engines.innodb.client import InnodbBackend
 from lockprobe.engines.innodb.wire.login import Login
-from lockprobe.engines.innodb.wire.packets import BadMessageError
+from lockprobe.engines.innodb.wire.packets import BadMessageError, Fields
 from lockprobe.engines.innodb.wire.prepared import PreparedStatements
 from lockprobe.engines.innodb.wire.upstream import Upstream
 from lockprobe.engines.protocol import Reply
@@ -117,8 +117,9 @@ class InnodbRelay:
             case COMMAND.COM_STMT_EXECUTE:
                 self._take_execution(command)
             case COMMAND.COM_STMT_SEND_LONG_DATA:
+                number = Fields(command, 5).integer(2)
                 if prepared := self._prepared.named_by(command):
-                    prepared.add_long_data(command, self._client.longest)
+                    prepared.add_long_data(number, command[7:], self._client.longest)
                 upstream.send(command)
             case COMMAND.COM_STMT_RESET:
                 if prepared := self._prepared.named_by(command):
