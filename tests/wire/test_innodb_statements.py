@@ -216,6 +216,15 @@ def test_a_routines_results_are_all_passed_on(bench):
     assert results == bench.run_unheld(read_all("CALL two()")) == [((1,),), ((2,),), []]
 
 
+def test_results_in_any_character_set_are_passed_on(bench):
+    def work(client):
+        client.query("SET character_set_results = utf16")
+        client.tell(COMMAND.COM_QUERY, "SELECT id, 1.5, owner FROM accounts")
+        return client.answer()
+
+    assert bench.run(work)[1] == bench.directly(work)
+
+
 def test_only_the_start_of_a_long_result_is_kept(bench, monkeypatch):
     monkeypatch.setattr(rows, "MOST_ROWS", 2)
     [(_, reply)], seen = bench.run(lambda client: client.rows("SELECT id FROM accounts"))

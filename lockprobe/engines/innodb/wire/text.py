@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from itertools import pairwise
 from math import isfinite
 
@@ -50,7 +49,7 @@ class Spelling:
     def literal(self, value: Value) -> str:
         if isinstance(value, str) and not self.backslash_escapes:
             return "'" + value.replace("'", "''") + "'"
-        if isinstance(value, float | Decimal) and not isfinite(value):
+        if isinstance(value, float) and not isfinite(value):
             return f"'{value}'"
         # JavaScript has no other kind of number, and its clients send every id like this.
         if isinstance(value, float) and value.is_integer() and abs(value) < _LARGEST_EXACT:

@@ -22,11 +22,11 @@ from lockprobe.engines.innodb.tracked import (
     TrackedConnection,
 )
 from lockprobe.engines.innodb.wire.answers import Answers, ReadRow
+from lockprobe.engines.innodb.wire.holdings import Holdings
 from lockprobe.engines.innodb.wire.login import Login
 from lockprobe.engines.innodb.wire.text import Spelling
 from lockprobe.engines.innodb.wire.values import binary_row, charset_of, text_row
 from lockprobe.engines.innodb.xa import XaTransactions
-from lockprobe.engines.innodb.xid import read_xa
 from lockprobe.engines.protocol import Reply
 from lockprobe.engines.wire import GoneError
 from lockprobe.model.errors import ServerError
@@ -59,9 +59,7 @@ class Upstream(TrackedConnection):
         self.takes_batches = bool(login.capabilities & CLIENT.MULTI_STATEMENTS)
         self.is_usable = True
         """False once it is lost, or was left in the middle of an answer."""
-        self._took_a_name = False
-        self._xa_ending: list[str] | None = None
-        """What would roll back the XA transaction that it is in. Nothing, once it is prepared."""
+        self._holdings = Holdings(routines_take_names=profile.routines_take_names)
 
     @property
     def status(self) -> int:
@@ -88,24 +86,16 @@ class Upstream(TrackedConnection):
         """A COM_RESET_CONNECTION or a COM_CHANGE_USER. The server forgets all that was set."""
         self._leave_xa()
         self._levels.reset()
-        self.backend.locks_tables = self._took_a_name = False
+        self.backend.locks_tables = False
+        self._holdings = Holdings(routines_take_names=self._profile.routines_take_names)
         with suppress(pymysql.Error):  # The client has gone, in the middle of its login.
             with self._reading():
                 ok = self._login.repeat(command)
             self.start(ok)
 
     def letting_go(self) -> list[str]:
-        """The SQL that frees what the end of the session would."""
-        steps = []
-        if self._xa_ending is not None:
-            steps += self._xa_ending
-        elif self._status_says_open():
-            steps.append("ROLLBACK")
-        if self.backend.locks_tables:
-            steps.append("UNLOCK TABLES")
-        if self._took_a_name or self._profile.routines_take_names:
-            steps.append("DO RELEASE_ALL_LOCKS()")
-        return steps
+        is_open, locks_tables = self._status_says_open(), self.backend.locks_tables
+        return self._holdings.letting_go(is_open=is_open, locks_tables=locks_tables)
 
     def starting_afresh(self) -> list[str]:
         """The SQL that does to locks and transactions what a reset of the connection would."""
@@ -222,25 +212,12 @@ class Upstream(TrackedConnection):
 
     def _track(self, run: Run, sql: str) -> Reply:
         reply = super()._track(run, sql)
-        match None if reply.error else read_xa(sql):
-            case "START" | "BEGIN", xid:
-                self._xa_ending = [f"XA END {xid}", f"XA ROLLBACK {xid}"]
-            case "END", xid:
-                self._xa_ending = [f"XA ROLLBACK {xid}"]
-            case "PREPARE", _ if self._status_says_open():
-                self._xa_ending = []
-            case _, _:
-                self._xa_ending = None
+        self._holdings.follow(sql, has_failed=bool(reply.error), is_open=self._status_says_open())
         return reply
 
     def _leave_xa(self) -> None:
-        for sql in self._xa_ending or ():
+        for sql in self._holdings.xa_ending or ():
             self._in_turn([sql], self._ask)
-        self._xa_ending = None
-
-    def _note(self, sql: str) -> None:
-        super()._note(sql)
-        self._took_a_name = self._took_a_name or "get_lock" in sql.lower()
 
     def _track_again(self) -> None:
         """The client has chosen what is reported, and may have set its level in the same breath."""

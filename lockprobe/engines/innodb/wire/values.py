@@ -53,7 +53,11 @@ class Column:
     def from_text(self, data: bytes | None) -> Value:
         if data is None or self.encoding is None:
             return data
-        value: Value = CONVERSIONS.get(self.type, str)(data.decode(self.encoding, "replace"))
+        text = data.decode(self.encoding, "replace")
+        try:
+            value: Value = CONVERSIONS.get(self.type, str)(text)
+        except (ValueError, ArithmeticError):  # A client may ask for its digits in UTF-16.
+            return data
         return value
 
     def from_binary(self, fields: Fields) -> Value:
