@@ -18,7 +18,7 @@ FOLDER = Path(__file__).parent / "innodb_clients"
 MODULES = Path(__file__).parents[2] / ".clients" / "node_modules"
 PYTHON = shlex.quote(sys.executable)
 JAVA = "java -XX:TieredStopAtLevel=1 -cp /usr/share/java/mariadb-java-client.jar WithJdbc.java"
-SHELL = "mariadb -h ${db.host} -P ${db.port} -u ${db.user} ${db.name}"
+SHELL = "mariadb -h ${db.host} -P ${db.port} -u ${db.user} -p${db.password} ${db.name}"
 WITHDRAW = (
     "BEGIN; SELECT balance INTO @balance FROM accounts WHERE id = 10 FOR UPDATE;"
     " UPDATE accounts SET balance = @balance - 1 WHERE id = 10; COMMIT"

@@ -13,6 +13,7 @@ from lockprobe.engines.relay import LOOPBACK
 from lockprobe.model.names import Isolation
 from lockprobe.model.script import SessionSettings
 from tests.support import until
+from tests.wire.stepping import step, steps_of
 
 SETTINGS = SessionSettings(Isolation.READ_COMMITTED, lock_timeout=600, statement_timeout=700)
 SCHEMA = """
@@ -198,20 +199,3 @@ def integer(value):
 
 def string(data, type=pymysql.FIELD_TYPE.VAR_STRING):
     return type, bytes([len(data)]) + data
-
-
-def step(relay):
-    assert relay.receive()
-    return relay.forward()
-
-
-def steps_of(relay):
-    steps = []
-    while relay.receive():
-        reply = relay.forward()
-        steps.append((relay.statement, reply))
-    return steps
-
-
-def texts(steps):
-    return [text for text, _ in steps]

@@ -18,7 +18,8 @@ from lockprobe.engines.innodb.wire.text import Spelling
 from lockprobe.engines.relay import ClientError
 from lockprobe.engines.wire import GoneError, Stream
 from lockprobe.model.names import EngineName
-from tests.wire.innodb_bench import Bench, execution, step, steps_of
+from tests.wire.innodb_bench import Bench, execution
+from tests.wire.stepping import step, steps_of
 
 on_servers = pytest.mark.on("mariadb", "mysql")
 steady = settings(deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))

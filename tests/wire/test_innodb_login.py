@@ -22,7 +22,8 @@ from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.script import Guards
 from lockprobe.servers.innodb import recipe
 from tests.support import Outside, until
-from tests.wire.innodb_bench import COM_RESET_CONNECTION, SETTINGS, Bench, step, steps_of, texts
+from tests.wire.innodb_bench import COM_RESET_CONNECTION, SETTINGS, Bench
+from tests.wire.stepping import step, steps_of, texts
 
 pytestmark = pytest.mark.on("mariadb", "mysql")
 

@@ -8,7 +8,8 @@ from pymysql.constants import COMMAND, FIELD_TYPE
 
 from lockprobe.engines.innodb.wire import relay as relays
 from lockprobe.engines.relay import ClientError
-from tests.wire.innodb_bench import Bench, execution, integer, step, steps_of, string, texts
+from tests.wire.innodb_bench import Bench, execution, integer, string
+from tests.wire.stepping import step, steps_of, texts
 
 pytestmark = pytest.mark.on("mariadb", "mysql")
 

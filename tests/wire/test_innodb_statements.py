@@ -12,7 +12,8 @@ from lockprobe.engines.relay import ClientError
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.results import Budget, Rollback
 from tests.support import until
-from tests.wire.innodb_bench import SETTINGS, Bench, step, steps_of, texts
+from tests.wire.innodb_bench import SETTINGS, Bench
+from tests.wire.stepping import step, steps_of, texts
 
 pytestmark = pytest.mark.on("mariadb", "mysql")
 
