@@ -98,6 +98,8 @@ class ScenarioRemedies:
     problems: tuple[Problem, ...]
     remedies: tuple[Remedy, ...]
     """The best first."""
+    reason: str | None = None
+    """Why none was looked for."""
 
 
 @dataclass(frozen=True)

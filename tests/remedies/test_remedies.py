@@ -2,7 +2,9 @@
 
 import json
 import re
+import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -150,6 +152,14 @@ def test_it_says_when_there_is_nothing_to_try(lab):
     result = lockprobe.find_remedies(*scenarios, db=lab.databases, isolation="read-committed")
     assert "fits the cause of the wait of step 2" in lockprobe.describe(result)
     assert "No wait or deadlock was seen" in lockprobe.describe(result)
+
+
+@pytest.mark.on("postgres")
+def test_a_program_s_sql_is_not_the_scenario_s_to_change(lab):
+    command = shlex.join([sys.executable, "-c", "pass"])
+    scenario = {"sessions": {"app": {"command": command}}, "steps": [{"other": "SELECT 1"}]}
+    result = lockprobe.find_remedies(scenario, db=lab.databases, isolation="read-committed")
+    assert "writes each finding as SQL" in " ".join(lockprobe.describe(result).split())
 
 
 @pytest.mark.on("postgres")

@@ -127,13 +127,17 @@ class Change:
         """What the server used to hold back or refuse, and what the scenario says must not be."""
         yield from self._newly_broken()
         errors = _errors(self.after)
-        waiters = {step.session for step in _waits(self.after).values()}
+        old_waiters, waiters = (
+            {step.session for step in _waits(cell).values()} for cell in (self.before, self.after)
+        )
         for old, new in self._pairs():
             if new.outcome not in _RAN:
                 continue
             is_aim = old.number in aims
             if old.outcome in _REFUSALS and (old.session, old.outcome) not in errors:
-                if not (is_aim and old.outcome is Outcome.DUPLICATE_KEY):
+                is_upsert = is_aim and old.outcome is Outcome.DUPLICATE_KEY
+                # A session that now waits its turn is kept from the same mistake by a lock.
+                if not is_upsert and old.session not in waiters - old_waiters:
                     yield f"{self._name(new)} is no longer refused with {old.outcome}"
             elif old.waits and not is_aim and old.session not in waiters:
                 yield f"{self._name(new)} no longer waits for {old.waits[0].blocker}"

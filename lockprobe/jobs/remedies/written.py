@@ -41,13 +41,13 @@ class Origins:
         return text, range(spans[first].start, spans[last].stop)
 
     def empty_slot(self, rest: str) -> tuple[str, str] | None:
-        """The name and label of a param that comes next and is empty here, but not in every cell.
+        """The name and label of a param that comes next and is empty in this cell.
 
         Its other values are likely to say the same as words that are added at that place.
         """
         mark = re.match(r"\s*\$\{(.*?)\}", rest)
         values = self.filler.scenario.params.get(mark[1], {}) if mark else {}
-        label = self.filler.labels[mark[1]] if mark and len(values) > 1 else ""
+        label = self.filler.labels[mark[1]] if mark and values else ""
         is_empty = label and not any(text.value for text in values[label].values())
         return (mark[1], label) if mark and is_empty else None
 

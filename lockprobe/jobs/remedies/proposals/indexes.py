@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from lockprobe.jobs.remedies.problems import Case
 from lockprobe.jobs.remedies.proposals.editing import add_setup
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
+from lockprobe.jobs.remedies.proposals.rows import asks_by_key
 from lockprobe.jobs.remedies.sources import Sources
 from lockprobe.jobs.remedies.written import Written
 from lockprobe.model.results import Scan
@@ -21,7 +22,9 @@ _COST = "every write has one more index to keep, and the plan may change with th
 
 def index(sources: Sources, case: Case) -> Iterator[Proposal]:
     for written, scan, table in _scans(sources, case):
-        if scan.full and (columns := index_columns(written.statement, table)):
+        columns = index_columns(written.statement, table) if scan.full else []
+        # With a key at hand, the scan is the planner's own choice.
+        if columns and not asks_by_key(sources, written):
             target, edit = new_index(sources, table, columns)
             yield Proposal("index", f"Index {target}", _COST, (edit,))
 

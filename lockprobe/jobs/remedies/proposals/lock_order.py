@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lockprobe.diagnosis.wording import listing
+from lockprobe.diagnosis.wording import listing, step_list
 from lockprobe.jobs.remedies.problems import Case
 from lockprobe.jobs.remedies.proposals.editing import add_step, run_first
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
@@ -108,10 +108,10 @@ def _reordered(
         edits += run_first(sources, party.taker, distinct, is_portable=is_portable)
     names = listing(party.session for party in group)
     what = listing(_name(sources, lock) for lock in _in_order(sources, group))
-    first = listing(str(party.taker.number) for party in group)
+    steps = step_list(sorted(party.taker.number for party in group))
     yield Proposal(
         "lock-order",
-        f"Have {names} lock {what} first, before step{'s' * (len(group) > 1)} {first}",
+        f"Have {names} lock {what} first, before {steps}",
         _COST,
         tuple(edits),
         is_fallback=is_fallback or any(_is_one_of_many(sources, each) for each in group),
