@@ -98,8 +98,6 @@ class ScenarioRemedies:
     problems: tuple[Problem, ...]
     remedies: tuple[Remedy, ...]
     """The best first."""
-    reason: str | None = None
-    """Why none was looked for."""
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def _blocks(found: ScenarioRemedies) -> Iterator[Block]:
     if unaddressed := [_name(each) for each in found.problems if each not in addressed]:
         yield Paragraph(f"No change that lockprobe knows fits the cause of {listing(unaddressed)}.")
     if not found.problems:
-        yield Paragraph(found.reason or "No wait or deadlock was seen, so nothing was tried.")
+        yield Paragraph("No wait or deadlock was seen, so nothing was tried.")
 
 
 def with_remedies(
@@ -80,7 +80,6 @@ def with_remedies(
 def _fields(found: ScenarioRemedies, verbose: bool) -> Json:
     return {
         "problems": list(map(_problem_json, found.problems)),
-        "no_remedies": found.reason,
         "remedies": [_remedy_json(remedy, verbose) for remedy in found.remedies],
     }
 

@@ -79,6 +79,22 @@ steps:
     ]
 
 
+@pytest.mark.on("mysql", "mariadb")
+def test_a_lock_order_comes_before_giving_up_serializable(lab):
+    text = f"""{ACCOUNTS}
+steps:
+  - a: BEGIN; SELECT sum(balance) FROM accounts
+  - b: BEGIN; SELECT sum(balance) FROM accounts
+  - a: UPDATE accounts SET owner = 'a' WHERE id = 10
+  - b: UPDATE accounts SET owner = 'b' WHERE id = 20
+  - a: COMMIT
+  - b: COMMIT
+"""
+    first, second = ranked(lab, text, "serializable")
+    assert first.diff.count("BEGIN; SELECT 1 FROM accounts ORDER BY id FOR UPDATE; SELECT sum") == 2
+    assert (second.kind, list(dict(effects(second)))) == ("read-committed", ["lost_protection"])
+
+
 def test_sessions_that_meet_among_one_parent_s_children_can_queue_on_it(lab):
     text = f"""{ALBUMS}
 steps:

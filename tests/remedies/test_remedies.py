@@ -2,9 +2,7 @@
 
 import json
 import re
-import shlex
 import subprocess
-import sys
 
 import pytest
 
@@ -154,12 +152,12 @@ def test_it_says_when_there_is_nothing_to_try(lab):
     assert "No wait or deadlock was seen" in lockprobe.describe(result)
 
 
-@pytest.mark.on("postgres")
-def test_a_program_s_sql_is_not_the_scenario_s_to_change(lab):
-    command = shlex.join([sys.executable, "-c", "pass"])
-    scenario = {"sessions": {"app": {"command": command}}, "steps": [{"other": "SELECT 1"}]}
-    result = lockprobe.find_remedies(scenario, db=lab.databases, isolation="read-committed")
-    assert "writes each finding as SQL" in " ".join(lockprobe.describe(result).split())
+def test_a_program_s_sql_is_not_the_scenario_s_to_change():
+    scenario = {"sessions": {"app": {"command": "app"}}, "steps": [{"other": "SELECT 1"}]}
+    with pytest.raises(lockprobe.InputError, match="explore --save"):
+        lockprobe.find_remedies(scenario, db="postgres")
+    with pytest.raises(lockprobe.InputError, match="explore --save"):
+        lockprobe.explore(scenario, db="postgres", remedies=True)
 
 
 @pytest.mark.on("postgres")

@@ -76,6 +76,23 @@ def test_a_deadlock_that_the_written_order_lacks_is_cured_in_the_user_s_file(lab
     assert remedy.search.cells[0].is_complete
 
 
+@pytest.mark.on("mariadb")
+def test_a_share_that_the_shortest_deadlock_does_without_is_locked_first_too(lab):
+    def buyer(name):
+        pay = "UPDATE accounts SET balance = 0 WHERE id = 10"
+        return transaction(name, "INSERT INTO bills VALUES (10)", pay)
+
+    text = f"""{ACCOUNTS}
+  - CREATE TABLE bills (account INT, FOREIGN KEY (account) REFERENCES accounts (id))
+steps:
+{buyer("a")}{buyer("b")}"""
+    (remedy,) = judged(lab, text, Explorer(race_time=0), "lock-order")
+    assert (
+        remedy.description == "Have a and b lock the rows of accounts first, before steps 2 and 6"
+    )
+    assert remedy.efficacy == "works"
+
+
 def test_a_partial_search_proves_nothing(lab):
     (remedy,) = judged(lab, TRANSFERS, Explorer(max_runs=1, race_time=0), "lock-order")
     assert remedy.efficacy == "not_proven"

@@ -18,16 +18,10 @@ _GRAVE = (EffectKind.LOST_PROTECTION, EffectKind.MISSING_ROW)
 _MOST_SEQUELS = 2
 """How many more changes may be added to one, and how many are tried for each."""
 _PIECED = "The words to change are pieced together from params, or shared with other engines."
-_IN_PROGRAMS = (
-    "A remedy is a change to the SQL in a scenario, and this one runs programs. 'explore --save'"
-    " writes each finding as SQL: use --remedies on that file."
-)
 _BORROWED = "A server given by URL keeps its settings. Name an engine with --db to try this."
 
 
 def try_remedies(judge: Judge, servers: ServerSet) -> ScenarioRemedies:
-    if judge.result.scenario.programs:
-        return ScenarioRemedies(judge.result, (), (), _IN_PROGRAMS)
     problems, candidates = gather(judge, judge.cases, servers)
     firsts = [each for each in candidates if not each.proposal.is_fallback]
     remedies = [_try(each, judge, servers) for each in firsts]

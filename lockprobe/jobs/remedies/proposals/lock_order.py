@@ -63,8 +63,11 @@ def _parties(sources: Sources, case: Case) -> list[_Party]:
         waiters = sources.work_of([link.step]) or sources.of_step(link.step)
         if not (awaited and waiters):
             return []
-        # A session that has only asked for the lock stands in the way with the step that waits.
         takers = sources.work_of([awaited.blocker_step]) or waiters
+        if awaited.lock.queued:
+            # It has only asked for that lock, so any earlier statement may have taken a share.
+            earlier = (each.number for each in sources.transaction(waiters[-1]))
+            takers = sources.work_of(earlier) or takers
         parties.append(_Party(takers[0], awaited.lock, waiters[-1], link.wait.lock))
     return sorted({each.session: each for each in parties}.values(), key=lambda each: each.session)
 
@@ -157,7 +160,10 @@ def _query(sources: Sources, party: _Party, lock: Lock) -> str | None:
     transaction = sources.transaction(party.taker) or sources.of_step(party.taker.number)
     rest = transaction[transaction.index(party.taker) :]
     own = [each for each in rest if each.table == table.bare_name.lower()]
-    lockers = [each for each in own if each.query and each.statement.locks_rows]
+    # At SERIALIZABLE, a plain read may be what took the lock.
+    lockers = [
+        each for each in own if each.query and (each.statement.locks_rows or each is party.taker)
+    ]
     # The rows of a trigger or a foreign key are named by no statement.
     both = ((party.taker, party.held), (party.waiter, party.wanted))
     here = [(written, each) for written, each in both if sources.schema.locked(each) is table]

@@ -13,6 +13,10 @@ from lockprobe.model.remedies import EffectKind, ProblemKind
 from lockprobe.scenario.rewrite import Put
 
 _KEEP_A_SNAPSHOT = (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
+_NOT_SERIAL = (
+    EffectKind.LOST_PROTECTION,
+    "the transactions need no longer end as if they had run one after the other",
+)
 _NOT_REFUSED = (
     EffectKind.LOST_PROTECTION,
     "a write to a row that has changed since it was read is no longer refused",
@@ -31,7 +35,11 @@ def read_committed(sources: Sources, case: Case) -> Iterator[Proposal]:
         # Sessions can hold one gap together, so it is worth asking whether one of them is enough.
         on_gap = any(link.wait.lock.kind is LockKind.GAP for link in case.links)
         singly = [(name,) for name in holders if on_gap]
-        yield from map(_at_read_committed, filter(None, dict.fromkeys([*singly, holders])))
+        is_serializable = any(
+            case.steps[each].isolation is Isolation.SERIALIZABLE for each in steps
+        )
+        for names in filter(None, dict.fromkeys([*singly, holders])):
+            yield _at_read_committed(names, _NOT_SERIAL if is_serializable else None)
 
 
 def _with_a_snapshot(case: Case, numbers: Sequence[int]) -> tuple[str, ...]:
