@@ -80,7 +80,7 @@ steps:
 
 
 @pytest.mark.on("mysql", "mariadb")
-def test_a_lock_order_comes_before_giving_up_serializable(lab):
+def test_a_lock_comes_before_giving_up_serializable(lab):
     text = f"""{ACCOUNTS}
 steps:
   - a: BEGIN; SELECT sum(balance) FROM accounts
@@ -90,8 +90,10 @@ steps:
   - a: COMMIT
   - b: COMMIT
 """
-    first, second = ranked(lab, text, "serializable")
-    assert first.diff.count("BEGIN; SELECT 1 FROM accounts ORDER BY id FOR UPDATE; SELECT sum") == 2
+    first, second, *_ = ranked(lab, text, "serializable")
+    # With snapshot isolation, the read that has waited for its lock is refused.
+    refuses = lab.server.settings.get("innodb_snapshot_isolation") == "ON"
+    assert (first.kind, first.efficacy) == ("take-turns" if refuses else "lock-order", "works")
     assert (second.kind, list(dict(effects(second)))) == ("read-committed", ["lost_protection"])
 
 

@@ -11,6 +11,7 @@ from lockprobe.jobs.remedies.proposals import (
     reads,
     row_order,
     settings,
+    turns,
     upserts,
 )
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
@@ -30,7 +31,7 @@ _PROPOSERS = (
     reads.locking_read,
     reads.exclusive_read,
     lock_order.lock_order,
-    lock_order.parent_first,
+    turns.parent_first,
     ddl.table_first,
     row_order.by_primary_key,
     settings.server_setting,
@@ -38,7 +39,7 @@ _PROPOSERS = (
     upserts.natural_key,
     clauses.skip_locked,
     ddl.lock_timeout,
-    lock_order.take_turns,
+    turns.take_turns,
 )
 
 
