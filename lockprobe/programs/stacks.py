@@ -37,11 +37,32 @@ _DATABASE_CALLS = frozenset(
 )
 _WRAPPED = ("dbapi_connection", "connection", "cursor")
 """The attributes that lead from a cursor, or from an ORM's wrapper, to the connection."""
+_LOOKS = 4
 _OPTIMIZED, _COROUTINE = 0x1, 0x80  # Flags of a code object.
 
 
 def find(port: int, thread: int | None = None) -> Found | None:
     """Who waits on the connection from `port`. With `thread`, no other is taken without proof."""
+    # The program runs on meanwhile, and a generator or a task that moves cuts its stack short.
+    for _ in range(_LOOKS):
+        waiting, unknown = _look(port)
+        if len(waiting) == 1:
+            [(frame, stack)] = waiting.items()
+            if not _in_pipeline(frame, stack) and (place := _place(stack)):
+                return True, place
+    if waiting:
+        return True, None
+    callers = [
+        stack
+        for ident, stack in unknown.items()
+        if thread in (None, ident)
+        and any(name[-1] in _DATABASE_CALLS for name in _names_on_line(stack[0]))
+    ]
+    return (False, _place(callers[0])) if len(callers) == 1 and _has_port(port) else None
+
+
+def _look(port: int) -> tuple[dict[FrameType, Stack], dict[int, Stack]]:
+    """The stacks that use the connection, and the threads that may be in a driver that is all C."""
     threads = {ident: _thread_stack(top) for ident, top in sys._current_frames().items()}
     # After the threads: a task that has sent its statement may be just about to suspend.
     tasks = list(_task_stacks())
@@ -53,19 +74,9 @@ def find(port: int, thread: int | None = None) -> Found | None:
             waiting[frame] = stack
         elif frame is None and ident is not None and stack:
             unknown[ident] = stack
-    if waiting:
-        (frame, stack), *others = waiting.items()
-        return True, None if others or _in_pipeline(frame, stack) else _place(stack)
-    # A driver in C that does not tell its socket. It blocks its thread, unless greenlets switch.
-    if tasks or "gevent" in sys.modules or "eventlet" in sys.modules:
-        return None
-    callers = [
-        stack
-        for ident, stack in unknown.items()
-        if thread in (None, ident)
-        and any(name[-1] in _DATABASE_CALLS for name in _names_on_line(stack[0]))
-    ]
-    return (False, _place(callers[0])) if len(callers) == 1 and _has_port(port) else None
+    # With tasks or greenlets, what a thread is running now need not be what waits.
+    takes_turns = tasks or "gevent" in sys.modules or "eventlet" in sys.modules
+    return waiting, {} if takes_turns else unknown
 
 
 # Stacks

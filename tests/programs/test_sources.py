@@ -281,6 +281,11 @@ DJANGO = """
         fail()
     except ValueError:
         pass
+
+    from asgiref.sync import async_to_sync
+    async def count():
+        await Item.objects.filter(id=70003).acount()  # unknown: 70003
+    async_to_sync(count)()
 """
 
 
