@@ -87,9 +87,9 @@ def migrate() -> None:
 def checkout() -> None:
     """Locks the products, and then the customer."""
     customer = Customer.objects.get(pk=1)
+    products = [Product.objects.select_for_update().get(pk=key) for key in (1, 2)]
     order = Order.objects.create(customer=customer, state="new")
-    for key in (1, 2):
-        product = Product.objects.select_for_update().get(pk=key)
+    for product in products:
         product.stock -= 1
         product.save()
         Line.objects.create(order=order, product=product, price=product.price)

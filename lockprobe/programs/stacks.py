@@ -32,6 +32,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _SCRIPTS = os.path.dirname(sys.executable or "")
 _START = os.getcwd()
 
+_C_DRIVERS = ("MySQLdb._mysql", "_mysql_connector", "mariadb", "psycopg2")
 _DATABASE_CALLS = frozenset(
     ["autocommit", "callproc", "commit", "execute", "executemany", "query", "rollback"]
 )
@@ -48,10 +49,12 @@ def find(port: int, thread: int | None = None) -> Found | None:
         waiting, unknown = _look(port)
         if len(waiting) == 1:
             [(frame, stack)] = waiting.items()
-            if not _in_pipeline(frame, stack) and (place := _place(stack)):
+            if not _in_pipeline(frame) and (place := _place(stack)):
                 return True, place
     if waiting:
         return True, None
+    if not any(name in sys.modules for name in _C_DRIVERS):
+        return None
     callers = [
         stack
         for ident, stack in unknown.items()
@@ -212,12 +215,13 @@ def _psycopg2_ports(frame: FrameType) -> Iterator[int | None]:
             value = next((each for each in inner if each is not None), None)
 
 
-def _in_pipeline(frame: FrameType, stack: Stack) -> bool:
+def _in_pipeline(frame: FrameType) -> bool:
     """There, psycopg sends a statement on one line and waits for it on a later one."""
-    pipeline = _attribute(_locals(frame).get("self"), "_pipeline")
-    if pipeline is None:
-        return False
-    return pipeline.level > 1 or all(each.f_code.co_name != "executemany" for each in stack)
+    connection = _locals(frame).get("self")
+    pipeline = _attribute(connection, "_pipeline")
+    # The one that `executemany` makes for itself ends with that call, and has a lock of its own.
+    lock = _attribute(pipeline, "_lock")
+    return pipeline is not None and (lock is None or lock is _attribute(connection, "lock"))
 
 
 def _port(descriptor: int) -> int | None:
