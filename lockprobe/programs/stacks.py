@@ -173,6 +173,9 @@ _WAITS: dict[str, tuple[str | None, Callable[[Any], int | None]]] = {
     "pg8000.core": (None, lambda it: it._usock.getsockname()[1]),
     "psycopg.connection": ("wait", lambda it: _port(it.pgconn.socket)),
     "psycopg.connection_async": ("wait", lambda it: _port(it.pgconn.socket)),
+    # It sends in one wait, and reads in the next.
+    "psycopg.cursor": ("executemany", lambda it: _port(it._conn.pgconn.socket)),
+    "psycopg.cursor_async": ("executemany", lambda it: _port(it._conn.pgconn.socket)),
     "pymysql.connections": (None, lambda it: it._sock.getsockname()[1]),
 }
 
@@ -217,7 +220,8 @@ def _psycopg2_ports(frame: FrameType) -> Iterator[int | None]:
 
 def _in_pipeline(frame: FrameType) -> bool:
     """There, psycopg sends a statement on one line and waits for it on a later one."""
-    connection = _locals(frame).get("self")
+    owner = _locals(frame).get("self")
+    connection = _attribute(owner, "_conn") or owner
     pipeline = _attribute(connection, "_pipeline")
     # The one that `executemany` makes for itself ends with that call, and has a lock of its own.
     lock = _attribute(pipeline, "_lock")
