@@ -7,6 +7,7 @@ from lockprobe.api.exploration import explore as explore, save as save
 from lockprobe.api.gate import check as check
 from lockprobe.api.machine import clean as clean, doctor as doctor
 from lockprobe.api.migrations import migration as migration
+from lockprobe.api.scanning import scan as scan
 from lockprobe.api.scenarios import (
     compare as compare,
     find_remedies as find_remedies,
@@ -59,6 +60,11 @@ from lockprobe.model.results import (
     StepError as StepError,
     StepResult as StepResult,
     Wait as Wait,
+)
+from lockprobe.model.scanning import (
+    ScanCell as ScanCell,
+    ScanFinding as ScanFinding,
+    ScanResult as ScanResult,
 )
 from lockprobe.model.scenario import Scenario as Scenario
 from lockprobe.model.verdicts import (

@@ -20,6 +20,7 @@ from lockprobe.jobs.remedies.search import try_remedies
 from lockprobe.model.errors import InputError
 from lockprobe.model.exploration import Exploration, Finding, ScenarioExploration
 from lockprobe.model.remedies import ExploredRemedies
+from lockprobe.model.scanning import ScanFinding
 from lockprobe.model.scenario import Scenario
 from lockprobe.scenario.params import combinations
 from lockprobe.scenario.write import to_yaml
@@ -61,13 +62,17 @@ def explore(
         return ExploredRemedies(explored, tuple(try_remedies(each, servers) for each in judges))
 
 
-def save(finding: Finding, folder: str | Path) -> Path:
+def save(finding: Finding | ScanFinding, folder: str | Path) -> Path:
     """Writes a finding as a scenario file. One of the same name that says otherwise is kept.
 
     For programs it is their order, with the SQL that they sent beside it as `NAME-sql.yaml`.
     """
     path = _write(finding.scenario, Path(folder))
-    if finding.turns and not any(each.function for each in finding.turns.commands):
+    if (
+        isinstance(finding, Finding)
+        and finding.turns
+        and not any(each.function for each in finding.turns.commands)
+    ):
         return _write(finding.turns, Path(folder))
     return path
 

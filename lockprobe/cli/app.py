@@ -11,6 +11,7 @@ from lockprobe.cli.explore import explore
 from lockprobe.cli.machine import clean, doctor
 from lockprobe.cli.migration import migration
 from lockprobe.cli.run import run
+from lockprobe.cli.scan import scan
 from lockprobe.cli.watch import watch
 
 app = typer.Typer(
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for job in (run, check, explore, migration, explain, watch):
+for job in (run, check, explore, scan, migration, explain, watch):
     app.command()(job)
 app.command("list")(list_builtins)
 for command in (new, schema, doctor, clean):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lockprobe.engines.monitor import Monitor
     from lockprobe.engines.racing import Racing
     from lockprobe.engines.relay import Gateway
+    from lockprobe.engines.suites import SuiteHost
 
 
 def open_engine(
@@ -45,6 +46,10 @@ def racing_for(engine: AnyEngine) -> "Racing":
 
 def gateway_for(engine: AnyEngine) -> "Gateway":
     return _part(engine.server.engine, "wire.gateway:gateway_for")(engine)
+
+
+def suite_host_for(engine: AnyEngine) -> "SuiteHost":
+    return _part(engine.server.engine, "suites:Host")(engine)
 
 
 def open_monitor(endpoint: Endpoint) -> "Monitor":

@@ -116,6 +116,8 @@ if __name__ == "sitecustomize":
         if sys.version_info >= (3, 12):
             # Python would warn of a fork for the sake of a thread that the program never started.
             __import__("warnings").filterwarnings("ignore", r"This process .* is multi-threaded")
+        if "LOCKPROBE_NOTES" in os.environ:  # Only under `scan`.
+            __import__("_lockprobe_hooks").install()
     except OSError:  # Such as a working directory that is gone.
         pass
     _run_shadowed()

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from lockprobe.engines import gateway_for
 from lockprobe.engines.protocol import AnyEngine
-from lockprobe.engines.relay import Relay
+from lockprobe.engines.relay import Gateway, Relay
 from lockprobe.model.errors import InputError
 from lockprobe.model.scenario import Location
 from lockprobe.model.script import Parts, Program, SessionSettings
@@ -32,11 +32,12 @@ class Running:
         settings: SessionSettings | None,
         serve: Callable[[Relay, int], None],
         news: Event,
+        gateway: Gateway | None = None,
     ) -> None:
         """`news` is set when it exits, and when a connection ends."""
         self.program = program
         self._news = news
-        self._gateway = gateway_for(engine)
+        self._gateway = gateway or gateway_for(engine)
         self._given: dict[str, str] = {}
         with ExitStack() as stack:
             self._sources = stack.enter_context(Sources(program.folder))

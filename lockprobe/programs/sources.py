@@ -104,4 +104,5 @@ def _agent_folder() -> TemporaryDirectory[str]:
     private = TemporaryDirectory(prefix="lockprobe.src.", dir=parent, ignore_cleanup_errors=True)
     Path(private.name, "sitecustomize.py").symlink_to(_HERE / "agent.py")
     Path(private.name, "_lockprobe_stacks.py").symlink_to(_HERE / "stacks.py")
+    Path(private.name, "_lockprobe_hooks.py").symlink_to(_HERE / "hooks.py")
     return private

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _DRIVERS = "MySQLdb aiomysql aiopg asyncmy asyncpg mariadb mysql pg8000 psycopg psycopg2 pymysql"
 _ORMS = "django peewee playhouse pony psycopg_pool sqlalchemy sqlmodel tortoise"
 _RUNNERS = "anyio asgiref ddtrace eventlet gevent lockprobe opentelemetry sentry_sdk wrapt"
-_PLUMBING = frozenset(f"{_DRIVERS} {_ORMS} {_RUNNERS}".split())
+_PLUMBING = frozenset(f"{_DRIVERS} {_ORMS} {_RUNNERS} _lockprobe_hooks".split())
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _SCRIPTS = os.path.dirname(sys.executable or "")
 _START = os.getcwd()

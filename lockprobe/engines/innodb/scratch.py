@@ -80,6 +80,17 @@ class Scratch:
                 stack.callback(self.xa.roll_back, self.admin)
             yield
 
+    @contextmanager
+    def opened_up(self) -> Iterator[None]:
+        """Meanwhile the throwaway account may make and use other databases."""
+        for host in self._hosts:
+            self.admin.query(f"GRANT {_RIGHTS} ON *.* TO %s@%s", [self.name, host])
+        try:
+            yield
+        finally:
+            for host in self._hosts:
+                self.admin.query(f"REVOKE {_RIGHTS} ON *.* FROM %s@%s", [self.name, host])
+
     def connect_as_owner(self) -> Connection:
         """Under the scenario's account, and free of the server's limits as the administrator is."""
         return _connect_admin(self.options)

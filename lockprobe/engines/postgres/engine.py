@@ -67,6 +67,7 @@ class PostgresEngine:
 
     def __init__(self, scratch: Scratch, origin: str, guards: Guards) -> None:
         self.guards = guards
+        self.options = scratch.options
         self.spare = SpareConnection(scratch.options)
         self._scratch = scratch
         self._idle: list[PostgresSession] = []

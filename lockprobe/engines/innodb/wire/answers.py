@@ -41,7 +41,7 @@ class Answers:
         self._levels = levels
         self.client: Link | None = None
         """None while the answer is to a question of lockprobe's own."""
-        self.status = 0
+        self.status = self.last_id = 0
         self.has_more = False
         """Whether another result is still to come."""
 
@@ -93,7 +93,7 @@ class Answers:
     def read_ok(self, message: bytes) -> bytes:
         """Returns it as the client would have got it, which has not asked for reports of state."""
         fields = Fields(message, 1)
-        _affected, _last_id = fields.count(), fields.count()
+        _affected, self.last_id = fields.count(), fields.count()
         head = message[: fields.at] + self._read_status(fields) + fields.take(2)
         is_open = bool(self.status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
         self._levels.read(fields.rest(), is_open=is_open)

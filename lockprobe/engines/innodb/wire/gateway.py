@@ -31,8 +31,8 @@ def gateway_for(engine: InnodbEngine) -> Gateway:
 
 
 class InnodbGateway:
-    def __init__(self, engine: InnodbEngine) -> None:
-        self._engine = engine
+    def __init__(self, engine: InnodbEngine, *, any_database: bool = False) -> None:
+        self._engine, self._any_database = engine, any_database
         self._options = options = engine.program_options()
         # A server may take a socket's owner at its word, and then anyone on the port would be us.
         asks_password = {"user", "password"} <= options.keys() and "unix_socket" not in options
@@ -75,8 +75,9 @@ class InnodbGateway:
         engine = self._engine
         with ExitStack() as on_failure:
             stream = on_failure.enter_context(closing(Stream(client)))
+            link = Link(stream, _LONGEST_LOGIN)
             login = on_failure.enter_context(
-                closing(Login(Link(stream, _LONGEST_LOGIN), self._options))
+                closing(Login(link, self._options, any_database=self._any_database))
             )
             try:
                 ok = login.begin()

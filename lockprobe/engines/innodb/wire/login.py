@@ -28,8 +28,11 @@ _RECOGNISED, _NOT_RECOGNISED = b"\x01\x03", b"\x01\x04"
 class Login:
     """Opens a connection to the server for one client. `options` are PyMySQL's."""
 
-    def __init__(self, client: Link, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, client: Link, options: Mapping[str, Any], *, any_database: bool = False
+    ) -> None:
         self.client = client
+        self._any_database = any_database
         self._options = options
         self._tls: SSLContext | None = options.get("ssl")
         try:
@@ -71,7 +74,7 @@ class Login:
         self.server.stream.close()
 
     def refusal_of(self, database: bytes) -> str | None:
-        if database == self._options["database"].encode():
+        if self._any_database or database == self._options["database"].encode():
             return None
         return (
             f"only the scratch database is served, not {_shown(database)}. Take its name from"

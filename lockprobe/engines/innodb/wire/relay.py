@@ -94,6 +94,14 @@ class InnodbRelay:
         with closing(self):
             return self._login.turn_away(error)
 
+    @property
+    def last_id(self) -> int:
+        return self._upstream.answers.last_id
+
+    def read(self, sql: str) -> Reply:
+        """In the client's transaction, and unseen by it."""
+        return self._upstream.read(sql)
+
     def _next_command(self) -> bytes:
         command, self._read_ahead = self._read_ahead, None
         if command is None:

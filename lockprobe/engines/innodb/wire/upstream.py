@@ -152,6 +152,12 @@ class Upstream(TrackedConnection):
         finally:
             self.backend.running = False
 
+    def read(self, sql: str) -> Reply:
+        """A query of lockprobe's own. It has no rows if it fails."""
+        with suppress(pymysql.Error):
+            return self._ask(Statement(sql, self._engine, most=0))
+        return Reply()
+
     def pass_on(self, command: bytes, read: Callable[[], object]) -> bool:
         """`read` takes the whole answer. False if that was an error."""
         self.send(command)

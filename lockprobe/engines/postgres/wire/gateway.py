@@ -32,8 +32,8 @@ def gateway_for(engine: PostgresEngine) -> Gateway:
 
 
 class PostgresGateway:
-    def __init__(self, engine: PostgresEngine) -> None:
-        self._engine = engine
+    def __init__(self, engine: PostgresEngine, *, any_database: bool = False) -> None:
+        self._engine, self._any_database = engine, any_database
         self._upstream = Upstream(engine.keeper)
         self._password = self._upstream.password or new_password()
         self._values = Values(engine.spare)
@@ -80,7 +80,7 @@ class PostgresGateway:
             ("user", user, self._upstream.user, "PGUSER"),
             ("database", database, self._upstream.database, "PGDATABASE"),
         ):
-            if asked != ours.encode():
+            if asked != ours.encode() and not (self._any_database and what == "database"):
                 reason = (
                     f"it asked for the {what} {asked.decode(errors='replace')!r}, and only the"
                     f" scratch database can be reached. Give it the {what} in {variable} or"

@@ -38,6 +38,7 @@ class PostgresRelay(Sender):
         """They are a statement of their own, so that a replay has them too."""
         self._has_taken_session_lock = False
         self._is_closed = False
+        self._database: str | None = None
         super().__init__(link.pid)
         link.on_log = self._hear
         self._watch(" ".join(map("=".join, choices.items())))
@@ -84,6 +85,18 @@ class PostgresRelay(Sender):
             self._is_closed = True
             self._link.close()
             self._on_exit()
+
+    def read(self, sql: str) -> str | None:
+        """In the client's transaction and unseen by it. An error leaves the transaction whole."""
+        self._ask("SAVEPOINT lockprobe")
+        if (value := self._ask(sql)) is None:
+            self._ask("ROLLBACK TO lockprobe")
+        self._ask("RELEASE lockprobe")
+        return value
+
+    def database(self) -> str | None:
+        self._database = self._database or self._ask("SELECT current_database()")
+        return self._database
 
     def _hold(self, request: Request, prepared: Sequence[Prepared] = ()) -> bool:
         """False for one that can neither take a lock nor let go of one."""

@@ -1,0 +1,1 @@
+"""Finds the deadlocks and stalls between the transactions that a test suite sends."""

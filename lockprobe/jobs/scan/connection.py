@@ -1,0 +1,217 @@
+"""Passes on one connection of the suite, and records its transactions."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+
+from lockprobe.engines.protocol import Reply
+from lockprobe.engines.relay import Relay
+from lockprobe.engines.suites import SuiteHost
+from lockprobe.jobs.scan.cutting import ByHooks, ByWire, Keep
+from lockprobe.jobs.scan.states import EVERYTHING, Database, View, Writes
+from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sent, Transaction
+from lockprobe.model.names import EngineName, Isolation
+from lockprobe.model.scenario import Location
+from lockprobe.programs.hooks import is_test_file
+from lockprobe.programs.notes import Note, Notes
+from lockprobe.sql.drivers import is_housekeeping
+from lockprobe.sql.statement import Statement, pieces
+
+_MAY_LOCK = re.compile(r"\bFOR\s+(UPDATE|SHARE|NO|KEY)\b|\bSHARE\s+MODE\b", re.IGNORECASE)
+_HAS_FROM = re.compile(r"\bFROM\b", re.IGNORECASE)
+_RELEASES = re.compile("unlock|release_", re.IGNORECASE)
+_MOST_LEAD = 20
+_MOST_ROWS = 200
+# A test that writes in a loop would have its growing tables read again for each turn.
+_MOST_REPEATS = 10
+_BATCH = "it sends several statements in one query"
+REPEATED = "its test had sent the like several times already"
+_UNREAD = "its tables could not be read"
+NOT_THE_APPLICATIONS = "it is a fixture or a migration"
+
+
+class RecordedConnection:
+    def __init__(
+        self,
+        relay: Relay,
+        engine: EngineName,
+        host: SuiteHost,
+        databases: Callable[[str], Database],
+        notes: Notes,
+        locate: Callable[[str], Location | None],
+        keep: Keep,
+    ) -> None:
+        self._relay, self._engine, self._host = relay, engine, host
+        self._databases, self._notes, self._locate = databases, notes, locate
+        self._hooks, self._wire = ByHooks(keep), ByWire(keep)
+        self._view: View | None = None
+        self._is_view_current = False
+        self._reads: deque[Sent] = deque(maxlen=_MOST_LEAD)
+        self._named_locks: list[Sent] = []
+        self._note: Note | None = None
+        self._repeats: Counter[Hashable] = Counter()
+
+    def serve(self) -> None:
+        try:
+            while self._relay.receive():
+                self._pass_one()
+        finally:
+            self._end(commits=False)
+            if self._view:
+                self._view.close()
+            self._notes.forget(self._relay.backend.id)
+
+    @property
+    def _lead(self) -> list[Sent]:
+        return [*self._named_locks, *self._reads]
+
+    def _pass_one(self) -> None:
+        relay = self._relay
+        self._take_note()
+        heads = [Statement(sql, self._engine, most=12) for _, sql in self._pieces()]
+        work = [head for head in heads if not (head.is_framing or _is_idle(head))]
+        was_open = relay.in_transaction
+        sent = Sent(relay.statement, self._engine)
+        places = self._before(sent, work) if work else []
+        reply = relay.forward()
+        if work:
+            # Only now does a prepared statement have its values.
+            texts = [sql for _, sql in self._pieces()]
+            sql = texts[heads.index(work[0])] if len(texts) == len(heads) else texts[-1]
+            sent = self._answered(replace(sent, sql=sql), reply)
+            is_alone = not (was_open or relay.in_transaction or any(h.begins for h in heads))
+            self._after(sent, places, is_alone=is_alone)
+        for head in heads:
+            if head.is_framing and (head.ends or not reply.error):
+                self._frame(head)
+        if not relay.in_transaction or any(head.commits_first for head in work):
+            self._end(commits=not (reply.error and was_open))
+
+    def _answered(self, sent: Sent, reply: Reply) -> Sent:
+        if reply.rows is not None:
+            left_out = reply.rows_left_out + max(len(reply.rows) - _MOST_ROWS, 0)
+            reply = replace(reply, rows=reply.rows[:_MOST_ROWS], rows_left_out=left_out)
+        return replace(sent, reply=reply, last_id=self._host.last_id(self._relay))
+
+    def _pieces(self) -> list[tuple[int, str]]:
+        return list(pieces(self._relay.statement, self._engine))
+
+    def _take_note(self) -> None:
+        earlier, self._note = self._note, self._notes.latest(self._relay.backend.id)
+        if earlier and self._note and earlier.call != self._note.call:
+            self._reads.clear()
+            if earlier.test != self._note.test:
+                self._repeats.clear()
+
+    def _before(self, sent: Sent, work: list[Statement]) -> list[Transaction]:
+        """The transactions that it is part of, each with the data that it began with."""
+        note, is_ddl = self._note, not all(map(_is_work, work))
+        writes = {each for head in work for each in self._writes(head)}
+        level = self._relay.isolation
+        reads_lock = level is Isolation.SERIALIZABLE and self._engine.traits.locks_latest_rows
+        sent.locks = bool(writes or reads_lock or _MAY_LOCK.search(sent.sql))
+        view = self._current_view() if sent.locks else None
+        if note:
+            sent.source = note.source
+            if not note.call and writes:
+                self._hooks.end(commits=True)
+            places = self._hooks.place(note, self._lead) if note.call else []
+        else:
+            sent.source = None if is_ddl else self._locate(sent.sql)
+            places = self._wire.place(self._lead)
+        for each in places:
+            each.flaw = each.flaw or (
+                NOT_THE_APPLICATIONS if is_ddl else _BATCH if work[1:] else None
+            )
+            if not note and writes and sent.source and is_test_file(sent.source.file):
+                each.flaw = NOT_THE_APPLICATIONS
+        if sent.locks and (new := [each for each in places if not (each.state or each.flaw)]):
+            start = (new[0].origin, sent.source, work[0].fingerprint)
+            self._repeats[start] += bool(note and note.test)
+            is_repeat = self._repeats[start] > _MOST_REPEATS
+            state = view.state() if view and not is_repeat else None
+            for each in new:
+                each.state, each.flaw = state, None if state else REPEATED if is_repeat else _UNREAD
+        if view:
+            view.note(writes, is_ddl=is_ddl and work[0].verb != "TRUNCATE")
+        return places
+
+    def _after(self, sent: Sent, places: list[Transaction], *, is_alone: bool) -> None:
+        for each in places:
+            each.add(sent)
+            each.level = self._relay.isolation
+            each.is_explicit &= not is_alone
+        if named := NAMED_LOCK.search(sent.sql):
+            if _RELEASES.search(named[0]):
+                self._named_locks = self._named_locks[:-1]
+            elif "xact" not in named[0].lower():
+                self._named_locks = [*self._named_locks[-_MOST_LEAD:], sent]
+        elif sent.locks:
+            self._reads.clear()
+        elif places and not sent.reply.error:
+            self._reads.append(sent)
+
+    def _frame(self, head: Statement) -> None:
+        sent = Sent(head.sql, self._engine)
+        if head.ends:
+            self._end(commits=head.verb in ("COMMIT", "END"))
+        elif head.begins and self._engine.traits.ddl_commits:
+            self._end(commits=True)
+        elif head.verb in ("SAVEPOINT", "RELEASE", "ROLLBACK"):
+            if self._note:
+                self._hooks.savepoint(sent, self._note, self._lead)
+            else:
+                self._wire.savepoint(sent, self._lead)
+            if head.verb == "ROLLBACK" and self._view:
+                self._view.undo_some()
+        elif head.starts("SET (CONSTRAINTS|LOCAL (?!TRANSACTION))"):
+            note = self._note
+            if not note or note.call:
+                for each in self._hooks.place(note, self._lead) if note else self._wire.place([]):
+                    each.add(sent)
+
+    def _end(self, *, commits: bool) -> None:
+        self._hooks.end(commits=commits)
+        self._wire.end(commits=commits)
+        self._is_view_current = False
+        if self._view:
+            self._view.end(commits=commits)
+
+    def _current_view(self) -> View | None:
+        """A connection may move to another database between its transactions."""
+        if not self._is_view_current and (name := self._host.database_of(self._relay)):
+            self._is_view_current = True
+            if self._view and self._view.name != name:
+                self._view.close()
+                self._view = None
+            self._view = self._view or View(self._host, self._relay, name, self._databases(name))
+        return self._view
+
+    def _writes(self, head: Statement) -> Writes:
+        if head.verb == "SELECT" and _HAS_FROM.search(head.sql):
+            return set()
+        if not _is_work(head) or head.is_opaque:
+            return {EVERYTHING}
+        if head.verb == "INSERT":
+            return {(table, False) for _, table in head.writes()}
+        whole = Statement(head.sql, self._engine)
+        if head.verb == "WITH" and not whole.has("INSERT|UPDATE|DELETE|MERGE"):
+            return set()
+        return {(name, head.verb != "UPDATE") for name in whole.names}
+
+
+def _is_work(head: Statement) -> bool:
+    return head.is_dml or head.is_opaque or head.verb in ("LOCK", "DECLARE", "FETCH", "MOVE")
+
+
+def _is_idle(head: Statement) -> bool:
+    """A long query is not worth reading to its end, to see if it is a ping."""
+    if head.verb in ("EXPLAIN", "ANALYZE", "VACUUM", "LISTEN", "NOTIFY", ""):
+        return True
+    is_short = head.verb != "SELECT" or len(head.sql) < 400 or "pg_catalog" in head.sql
+    return (
+        is_short
+        and not head.has("INSERT|UPDATE")
+        and is_housekeeping(Statement(head.sql, head.engine))
+    )

@@ -1,0 +1,81 @@
+"""Compares a statement's answer in a replay with the one that the application got."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from lockprobe.engines.protocol import Reply
+from lockprobe.jobs.scan.schema import Domain
+from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sample, Sent, count_of
+from lockprobe.jobs.scan.values import is_random, plain
+from lockprobe.model.values import Row
+from lockprobe.sql.statement import is_ordered
+
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
+_LONGEST_VALUE = 40
+Translate = Callable[[Domain | None, str | None], str | None]
+
+
+@dataclass(frozen=True)
+class Difference:
+    text: str
+    is_grave: bool
+    """The application would hardly have gone on as it did."""
+
+
+def compare(
+    sample: Sample, sent: Sent, reply: Reply, translate: Translate, seconds: float
+) -> Difference | None:
+    """Times that are within `seconds` of each other count as the same, as do two random tokens."""
+    where = str(sent.source or sent.statement.verb)
+    old, new = (each.error and each.error.kind for each in (sent.reply, reply))
+    if old != new:
+        what = f"fails: {reply.error.message}" if reply.error else "no longer fails"
+        return Difference(f"{where} {what}", is_grave=True)
+    if not sent.statement.is_dml:
+        return None
+    if sent.count != count_of(reply):
+        return Difference(f"{where} finds {count_of(reply)} rows, not {sent.count}", is_grave=True)
+    if not sent.reply.rows or sent.statement.verb == "INSERT":
+        return None
+    if sent.reply.rows_left_out:
+        return Difference(f"{where} returns too many rows to compare", is_grave=False)
+    domains = sample.mentions[sent].of_answer(sent.reply.columns)
+    expected = [
+        tuple(plain(translate(d, plain(value))) for d, value in zip(domains, row, strict=True))
+        for row in sent.reply.rows
+    ]
+    observed = [tuple(map(plain, row)) for row in reply.rows or ()]
+    if not is_ordered(sent.sql, sent.engine):
+        for rows in (expected, observed):
+            rows.sort(key=lambda row: _sort_key(row, domains))
+    for then, now in zip(expected, observed, strict=True):
+        for name, domain, one, other in zip(sent.reply.columns, domains, then, now, strict=False):
+            if one != other and (domain or not _are_alike(one, other, seconds)):
+                text = f"{where} reads {name} = {_shown(other)}, where its test had {_shown(one)}"
+                return Difference(text, is_grave=bool(NAMED_LOCK.search(sent.sql)))
+    return None
+
+
+def _sort_key(row: Row, domains: Sequence[Domain | None]) -> list[str]:
+    keys = [str(value) for value, domain in zip(row, domains, strict=False) if domain]
+    return keys + [text for text in map(str, row) if not (_MOMENT.match(text) or is_random(text))]
+
+
+def _are_alike(one: str | None, other: str | None, seconds: float) -> bool:
+    if one is None or other is None:
+        return False
+    if (then := _MOMENT.match(one)) and (now := _MOMENT.match(other)):
+        try:
+            apart = datetime.fromisoformat(then[0]) - datetime.fromisoformat(now[0])
+        except ValueError:
+            return False
+        return abs(apart.total_seconds()) <= seconds
+    return is_random(one) and is_random(other)
+
+
+def _shown(value: str | None) -> str:
+    if value is None:
+        return "NULL"
+    return value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}..."

@@ -1,0 +1,161 @@
+"""Plays two transactions against each other. Nothing commits, so one load serves every order."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from threading import Event
+
+from lockprobe.engines.inspection import rows_of
+from lockprobe.engines.protocol import AnyEngine, Reply, Session
+from lockprobe.engines.suites import SuiteHost, TextRow
+from lockprobe.jobs.scan.evidence import Difference, compare
+from lockprobe.jobs.scan.overlay import Overlay
+from lockprobe.jobs.scan.schema import Data, Schema
+from lockprobe.jobs.scan.transactions import Sample, Sent
+from lockprobe.model.names import Outcome
+from lockprobe.model.scenario import Location
+from lockprobe.model.script import BoundStep, Script, SessionSettings, SetupStatement
+from lockprobe.runner.script_runner import ScriptRunner
+from lockprobe.runner.setup import run_setup
+from lockprobe.runner.stepping.trace import Trace
+
+_NOWHERE = Location("scan", 0)
+_CLOCK_SLACK = 60.0
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of an overlay's two transactions, as a session."""
+
+    name: str
+    overlay: Overlay
+    is_guest: bool
+    commit_checks: str | None
+
+    @property
+    def sample(self) -> Sample:
+        return (self.overlay.guest if self.is_guest else self.overlay.host).sample
+
+    @property
+    def settings(self) -> SessionSettings:
+        return SessionSettings(self.sample.transaction.level)
+
+    @cached_property
+    def sent(self) -> dict[BoundStep, Sent | None]:
+        """Each step, with what it replays. The last two stand for the transaction's end."""
+        sample = self.sample
+        checks = self.commit_checks if sample.transaction.commits else None
+        guards = (each for each in sample.lead if each.locks)
+        items: list[Sent | str] = [*guards, "BEGIN", *sample.statements, checks or "", "ROLLBACK"]
+        return {
+            BoundStep(self.name, at, (self.sql(each),), _NOWHERE): (
+                each if isinstance(each, Sent) else None
+            )
+            for at, each in enumerate(items, 1)
+        }
+
+    @cached_property
+    def steps(self) -> list[BoundStep]:
+        return list(self.sent)
+
+    def sql(self, item: Sent | str) -> str:
+        if isinstance(item, str):
+            return item
+        return self.overlay.sql(item) if self.is_guest else item.sql
+
+    def compare(self, sent: Sent | None, reply: Reply) -> Difference | None:
+        if sent is None:
+            failed = reply.error and reply.error.kind is not Outcome.ABORTED
+            return Difference("its COMMIT fails", is_grave=True) if failed else None
+        overlay = self.overlay
+        apart = abs(overlay.host.sample.transaction.at - overlay.guest.sample.transaction.at)
+        translate = overlay.translate if self.is_guest else lambda _, value: value
+        return compare(self.sample, sent, reply, translate, apart + _CLOCK_SLACK)
+
+
+class _Switch:
+    """The first goes so far, the second until it waits, and then the first goes on."""
+
+    def __init__(self, first: Side, second: Side, count: int, trace: Trace) -> None:
+        self._first, self._second, self._count, self._trace = first, second, count, trace
+
+    def choose(
+        self, ready: Mapping[str, BoundStep], waiting: Collection[str], busy: Sequence[str]
+    ) -> str | None:
+        first, second, latest = self._first.name, self._second.name, self._trace.latest
+        if any(each.error_kind is Outcome.DEADLOCK for each in latest.values()):
+            return None
+        if len(self._trace.executions) < self._count or second in waiting:
+            return first if first in ready else None
+        has_waited = second in latest and latest[first].mark > latest[second].mark
+        return second if second in ready and not has_waited else None
+
+
+class _AsItIs(ScriptRunner):
+    @contextmanager
+    def fresh_database(self) -> Iterator[tuple[str, ...]]:
+        yield ()
+
+
+class Bench:
+    """The scratch database, with one schema and the rows of the pair at hand."""
+
+    def __init__(self, engine: AnyEngine, host: SuiteHost, stop: Event) -> None:
+        self._engine, self._host, self._stop = engine, host, stop
+        self._schema: Schema | None = None
+        self._rows: dict[str, Sequence[TextRow] | None] = {}
+
+    def load(self, schema: Schema, data: Data) -> None:
+        if schema is not self._schema:
+            self._schema = None
+            texts = (*self._host.before_rows, *(each.sql for each in schema.definitions))
+            run_setup(self._engine, [SetupStatement(sql, _NOWHERE) for sql in texts], self._stop)
+            self._schema, self._rows = schema, {name: [] for name in schema.tables}
+        if changed := {name: rows for name, rows in data.items() if rows != self._rows[name]}:
+            self._rows |= dict.fromkeys(changed)
+            tables = {schema.tables[name]: rows for name, rows in changed.items()}
+            with self._session(None) as session:
+                for sql in self._host.refill(tables, schema.code):
+                    rows_of(session.execute, sql)
+            self._rows |= changed
+
+    def alone(self, side: Side) -> Difference | None:
+        """The worst way in which it differs from its test, with nobody else there."""
+        found = None
+        reads = [(side.sql(each), each) for each in side.sample.lead if not each.locks]
+        with self._session(side.settings) as session:
+            for sql, sent in (*reads, *((step.text, sent) for step, sent in side.sent.items())):
+                difference = side.compare(sent, session.execute(sql)) if sql else None
+                # The transaction may not rest on a read that came before it.
+                if difference and difference.is_grave and sent not in side.sample.lead:
+                    return difference
+                found = found or difference
+        return found and replace(found, is_grave=False)
+
+    def orders(self, first: Side, second: Side) -> Iterator[Trace]:
+        """With the switch ever earlier, for as long as the second has to wait."""
+        steps = [*first.steps, *second.steps]
+        script = Script((), {each.name: each.settings for each in (first, second)}, tuple(steps))
+        runner = _AsItIs(self._engine, script, self._stop)
+        counts = [step.ordinal for step, sent in first.sent.items() if sent and sent.locks]
+        for count in reversed(counts):
+            trace = runner.play(steps, scheduler=partial(_Switch, first, second, count))
+            if not any(each.waits or each.cycle for each in trace):
+                if any(each.error_kind for each in trace) or _skips(trace):
+                    continue
+                return
+            yield trace
+
+    @contextmanager
+    def _session(self, settings: SessionSettings | None) -> Iterator[Session]:
+        engine = self._engine
+        session = engine.open_session(settings) if settings else engine.open_setup()
+        try:
+            yield session
+        finally:
+            engine.release(session)
+
+
+def _skips(trace: Trace) -> bool:
+    return any("SKIP LOCKED" in each.sql.upper() for each in trace)

@@ -1,0 +1,75 @@
+"""Groups transactions that take the same locks in the same order, and keeps a few of each."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from threading import Lock
+
+from lockprobe.jobs.scan.connection import NOT_THE_APPLICATIONS, REPEATED
+from lockprobe.jobs.scan.mentions import Mentions
+from lockprobe.jobs.scan.schema import Domain, Schema
+from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sample, Sent, Transaction
+from lockprobe.jobs.scan.values import rank
+
+_SAMPLES = 4
+_LIKE_A_VALUE = re.compile(r"\b(TRUE|FALSE|NULL)\b|\?( :: \w+)?")
+
+
+@dataclass(eq=False)
+class Shape:
+    samples: list[Sample] = field(default_factory=list)
+
+
+class Shapes:
+    def __init__(self) -> None:
+        self.transactions = 0
+        self.left_out: Counter[str] = Counter()
+        self._shapes: dict[Hashable, Shape] = defaultdict(Shape)
+        self._lock = Lock()
+
+    @property
+    def all(self) -> list[Shape]:
+        return list(self._shapes.values())
+
+    def add(self, transaction: Transaction) -> None:
+        locking = [each for each in transaction.statements if each.locks]
+        if all(NAMED_LOCK.search(each.sql) for each in locking[:2]) and not locking[1:]:
+            return
+        with self._lock:
+            if transaction.flaw or not (state := transaction.state):
+                if transaction.flaw != NOT_THE_APPLICATIONS:
+                    self.left_out[transaction.flaw or REPEATED] += 1
+                return
+            self.transactions += 1
+            samples = self._shapes[_key(transaction, locking, state.schema)].samples
+            tests = [each.transaction.test for each in samples if each.schema is state.schema]
+            if len(samples) < _SAMPLES and not (transaction.test and transaction.test in tests):
+                samples.append(Sample(transaction, state))
+
+
+def fingerprint(sent: Sent) -> str:
+    text = _LIKE_A_VALUE.sub("?", re.sub('["`]', "", sent.statement.fingerprint))
+    return re.sub(r"(\([^()]*\))(?: , \1)+", r"\1", re.sub(r"\?( , \?)+", "?", text))
+
+
+def _key(transaction: Transaction, locking: list[Sent], schema: Schema) -> Hashable:
+    """With the order of its keys, or a transfer would pass for the opposite one."""
+    keys: dict[Domain, list[str]] = defaultdict(list)
+    for sent in locking:
+        own: dict[Domain, list[str]] = defaultdict(list)
+        for each in Mentions(sent.statement, schema).values:
+            if each.domain:
+                own[each.domain].append(each.value)
+        for domain, values in own.items():
+            keys[domain] += dict.fromkeys((values[0], values[-1]))
+    orders = {
+        (domain, tuple(map(sorted(set(values), key=rank).index, values)))
+        for domain, values in keys.items()
+    }
+    statements = (
+        (fingerprint(each), each.source, min(each.count or 0, 2), bool(each.reply.error))
+        for each in locking
+    )
+    guards = sum(each.locks for each in transaction.lead)
+    return (transaction.level, transaction.is_explicit, guards, frozenset(orders), *statements)

@@ -1,0 +1,194 @@
+"""Tries one pair of shapes, and says which deadlocks and stalls its orders showed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from hashlib import sha256
+from itertools import product
+from linecache import getline
+
+from lockprobe.engines.protocol import Refused
+from lockprobe.jobs.scan.overlay import Fit, Overlay
+from lockprobe.jobs.scan.pairs import Pair, reach
+from lockprobe.jobs.scan.replay import Bench, Side
+from lockprobe.jobs.scan.shapes import fingerprint
+from lockprobe.jobs.scan.transactions import Sent
+from lockprobe.jobs.scan.usage import Usage
+from lockprobe.model.errors import InputError
+from lockprobe.model.names import LockKind, Outcome
+from lockprobe.model.scanning import NotTried, ScanKind
+from lockprobe.model.script import BoundStep
+from lockprobe.runner.stepping.standing import standing_cycles
+from lockprobe.runner.stepping.trace import Execution, Trace
+
+_MOST_OVERLAYS = 4
+_NO_DATA = "no data was found on which both do as they did in their tests"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    kind: ScanKind
+    sides: tuple[Side, Side]
+    """In the order in which they start."""
+    order: tuple[BoundStep, ...]
+    """Up to the wait that matters."""
+    culprits: tuple[Sent | None, ...]
+    """Each side's statement that waits or, for a stall's first, that holds. None is the COMMIT."""
+    takers: tuple[Sent | None, ...]
+    tables: tuple[str, ...]
+    difference: str | None
+
+    @cached_property
+    def id(self) -> str:
+        """It holds no line number, no test's name and no value."""
+        sides = zip(self.sides, self.culprits, self.takers, strict=True)
+        parts = [f"{_gist(side, taker)} {_gist(side, culprit)}" for side, culprit, taker in sides]
+        # One statement that stalls many others is one finding.
+        parts = sorted(parts) if self.kind is ScanKind.DEADLOCK else parts[:1]
+        return f"{self.kind}-{sha256(repr(parts).encode()).hexdigest()[:8]}"
+
+
+def _gist(side: Side, sent: Sent | None) -> str:
+    if sent is None:
+        return ""
+    if not (sent.source and (code := getline(sent.source.file, sent.source.line))):
+        return fingerprint(sent)
+    mentions = side.sample.mentions[sent]
+    columns = sorted({each.column for each in mentions.values if each.selects})
+    file = sent.source.file.rpartition("site-packages/")[2]
+    return repr((sent.statement.verb, mentions.tables[:1], columns, file, "".join(code.split())))
+
+
+@dataclass
+class Trial:
+    sightings: list[Sighting] = field(default_factory=list)
+    not_tried: NotTried | None = None
+
+
+class Prober:
+    def __init__(self, bench: Bench, commit_checks: str | None) -> None:
+        self._bench, self._commit_checks = bench, commit_checks
+        self._usage = cache(Usage)
+
+    def try_pair(self, pair: Pair) -> Trial:
+        """On the same rows for its deadlocks, and on different rows for its stalls."""
+        together = self._try(pair, (Fit.LOCKED, Fit.ALL)) if pair.may_deadlock else Trial()
+        apart = self._try(pair, (Fit.NONE,)) if pair.may_stall else Trial()
+        not_tried = (together if pair.may_deadlock else apart).not_tried
+        return Trial([*together.sightings, *apart.sightings], not_tried)
+
+    def _try(self, pair: Pair, fits: tuple[Fit, ...]) -> Trial:
+        overlays, why = self._overlays(pair, fits)
+        trial, detail, has_run = Trial(), "", False
+        for overlay in overlays:
+            host, guest = (Side(n, overlay, n == "guest", self._commit_checks) for n in _ROLES)
+            try:
+                self._bench.load(overlay.host.schema, overlay.data)
+            except (Refused, InputError) as error:
+                why, detail = "their tables or rows could not be made again", str(error)
+                continue
+            difference = self._bench.alone(guest)
+            if not (difference and difference.is_grave):
+                other = self._bench.alone(host)
+                difference = other if other and other.is_grave else difference or other
+            if difference and difference.is_grave:
+                detail = detail or difference.text
+                continue
+            has_run, doubt = True, difference.text if difference else overlay.doubt
+            found = [*self._search(host, guest, doubt), *self._search(guest, host, doubt)]
+            trial.sightings += found
+            if not any(each.difference and each.kind is ScanKind.DEADLOCK for each in found):
+                break
+        if not has_run:
+            parties = tuple(shape.samples[0].transaction.party() for shape in pair.shapes)
+            trial.not_tried = NotTried(parties, why, detail)
+        return trial
+
+    def _overlays(self, pair: Pair, fits: tuple[Fit, ...]) -> tuple[list[Overlay], str]:
+        """The most promising, and what to say if none of them will do."""
+        samples = product(*(shape.samples for shape in pair.shapes))
+        ways = {way: None for a, b in samples if a.schema is b.schema for way in ((a, b), (b, a))}
+        if not ways:
+            return [], "they ran on different schemas"
+        made = (Overlay(self._usage(a), self._usage(b), fit) for a, b in ways for fit in fits)
+        overlays = sorted((each for each in made if not each.reorders), key=lambda each: each.cost)
+        # Those with one host tend to fail for one reason, so each host gets a turn first.
+        hosts = [each.host for each in overlays]
+        turns = sorted(range(len(overlays)), key=lambda at: hosts[:at].count(hosts[at]))
+        why = _NO_DATA if overlays else "to bring them together would change the order of keys"
+        return [overlays[at] for at in turns[:_MOST_OVERLAYS]], why
+
+    def _search(self, first: Side, second: Side, doubt: str | None) -> Iterator[Sighting]:
+        if not first.sample.transaction.is_explicit:
+            return
+        for trace in self._bench.orders(first, second):
+            is_deadlock = standing_cycles(trace) or any(
+                each.error_kind is Outcome.DEADLOCK for each in trace
+            )
+            waiter = trace.latest.get(second.name)
+            if waiter and is_deadlock:
+                last = [trace.latest[first.name], waiter]
+                yield from _sighting(ScanKind.DEADLOCK, (first, second), trace, last, doubt)
+            elif waiter and first.overlay.fit is Fit.NONE and _is_stalled(second, waiter):
+                yield from _sighting(ScanKind.STALL, (first, second), trace, [waiter], doubt)
+
+
+_ROLES = ("host", "guest")
+
+
+def _is_stalled(side: Side, waiter: Execution) -> bool:
+    """Its write waits in its own table, though the two have no row in common."""
+    sent = side.sent[waiter.step]
+    if not sent or sent.statement.verb not in ("INSERT", "UPDATE", "DELETE"):
+        return False
+    own = side.sample.mentions[sent].tables[:1]
+    locks = [each.lock for each in waiter.waits if [_bare(each.lock.table)] == own]
+    if sent.statement.verb == "INSERT":  # A wait for a row is one for the same key.
+        return any(each.kind in (LockKind.GAP, LockKind.TABLE) for each in locks)
+    return bool(locks and sent.count and not sent.statement.has("LIMIT"))
+
+
+def _bare(table: str | None) -> str:
+    return (table or "").rpartition(".")[2].lower()
+
+
+def _sighting(
+    kind: ScanKind, sides: tuple[Side, Side], trace: Trace, last: list[Execution], doubt: str | None
+) -> Iterator[Sighting]:
+    """None if an answer on the way there, such as that of a SKIP LOCKED, was not the test's."""
+    by_name = {side.name: side for side in sides}
+    sent = [each for each in trace if each.mark <= max(waiter.mark for waiter in last)]
+    for each in sent:
+        side = by_name[each.step.session]
+        reply = None if each in last else each.reply
+        if difference := reply and side.compare(side.sent[each.step], reply):
+            if difference.is_grave:
+                return
+            doubt = doubt or difference.text
+    order = tuple(each.step for each in sent)
+    waits = [wait for each in last for wait in (*each.waits, *each.cycle)]
+    takers = tuple(
+        _taker(side, order, {_bare(w.lock.table) for w in waits if w.blocker == side.name}, kind)
+        for side in sides
+    )
+    culprits = [by_name[each.step.session].sent[each.step] for each in last]
+    if kind is ScanKind.STALL:
+        if takers[0] is None:
+            return
+        culprits.insert(0, takers[0])
+    tables = tuple(sorted({each.lock.table for each in waits if each.lock.table}))
+    yield Sighting(kind, sides, order, tuple(culprits), takers, tables, doubt)
+
+
+def _taker(
+    side: Side, order: tuple[BoundStep, ...], tables: set[str], kind: ScanKind
+) -> Sent | None:
+    """Its first statement that may have locked in one of these tables."""
+    for sent in (side.sent[step] for step in order if step.session == side.name):
+        if sent and sent.locks:
+            own = reach(side.sample, sent)
+            if tables & (
+                own.swept if kind is ScanKind.STALL else own.changed | own.keyed | own.checked
+            ):
+                return sent
+    return None

@@ -1,0 +1,100 @@
+"""Keeps up with what each database holds, reading only the tables that may have changed."""
+
+from threading import Lock
+
+from lockprobe.engines.relay import Relay
+from lockprobe.engines.suites import Ddl, Reader, SuiteHost, TextRow
+from lockprobe.jobs.scan.schema import Schema
+from lockprobe.jobs.scan.transactions import State
+from lockprobe.model.errors import ServerError
+
+Writes = set[tuple[str, bool]]
+"""Names that may be a table's, each with whether the write can cascade."""
+EVERYTHING = ("*", True)
+
+
+class Database:
+    """What has been committed. Each of its connections has a thread."""
+
+    def __init__(self, schemas: dict[tuple[Ddl, ...], Schema]) -> None:
+        self._schemas = schemas
+        self._schema: Schema | None = None
+        self._rows: dict[str, list[TextRow]] = {}
+        self._writes: Writes = set()
+        self._lock = Lock()
+
+    def note(self, writes: Writes, *, has_ddl: bool) -> None:
+        with self._lock:
+            self._writes |= writes
+            self._schema = None if has_ddl else self._schema
+
+    def read(self, reader: Reader, skipping: Writes) -> State:
+        """Another transaction may have locked the tables in `skipping`."""
+        with self._lock:
+            if self._schema is None:
+                catalog = reader.catalog()
+                self._schema = self._schemas.setdefault(catalog.definitions, Schema(catalog))
+                self._rows = {}
+            schema, writes, self._writes = self._schema, self._writes, set()
+            for name in reached(schema, writes):
+                self._rows.pop(name, None)
+            stale = schema.tables.keys() - self._rows.keys() - reached(schema, skipping)
+            self._rows |= _read(reader, schema, stale)
+            return State(schema, dict(self._rows))
+
+
+class View:
+    """What one connection sees. Only its own uncommitted writes are read through it."""
+
+    def __init__(self, host: SuiteHost, relay: Relay, name: str, database: Database) -> None:
+        self.name = name
+        self._host, self._relay, self._database = host, relay, database
+        self._reader: Reader | None = None
+        self._writes: Writes = set()
+        self._unread: Writes = set()
+        self._rows: dict[str, list[TextRow]] = {}
+        self._has_ddl = False
+
+    def note(self, writes: Writes, *, is_ddl: bool = False) -> None:
+        self._writes |= writes
+        self._unread |= writes
+        self._has_ddl |= is_ddl
+
+    def undo_some(self) -> None:
+        self._unread |= self._writes
+
+    def end(self, *, commits: bool) -> None:
+        if commits or self._has_ddl:
+            self._database.note(self._writes, has_ddl=self._has_ddl)
+        self._writes, self._unread, self._rows, self._has_ddl = set(), set(), {}, False
+
+    def state(self) -> State | None:
+        try:
+            self._reader = self._reader or self._host.open_reader(self.name)
+            committed = self._database.read(self._reader, self._writes)
+            stale = reached(committed.schema, self._unread)
+            self._rows |= _read(self._reader, committed.schema, stale, self._relay)
+        except ServerError:
+            return None
+        self._unread = set()
+        return State(committed.schema, {**committed.data, **self._rows})
+
+    def close(self) -> None:
+        """With the suite's connection, or it would keep the database from being dropped."""
+        self.end(commits=False)
+        if self._reader:
+            self._reader.close()
+
+
+def reached(schema: Schema, writes: Writes) -> set[str]:
+    if EVERYTHING in writes or schema.runs_code({name for name, _ in writes}):
+        return set(schema.tables)
+    known = [(name, cascades) for name, cascades in writes if name in schema.tables]
+    return {name for name, _ in known} | schema.below(name for name, cascades in known if cascades)
+
+
+def _read(
+    reader: Reader, schema: Schema, names: set[str], through: Relay | None = None
+) -> dict[str, list[TextRow]]:
+    rows = reader.rows([schema.tables[name] for name in names], through) if names else []
+    return dict(zip(names, rows, strict=True))

@@ -1,0 +1,43 @@
+"""Values as text, whether they come from SQL, from an answer or from a table."""
+
+import re
+from collections.abc import Container
+from decimal import Decimal
+
+from lockprobe.model.values import Value
+
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{12,}")
+_KINDS = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
+
+
+def plain(value: Value) -> str | None:
+    """One spelling for each value: drivers write a UUID with its hyphens or without."""
+    if value is None:
+        return None
+    text = value.hex().upper() if isinstance(value, bytes) else str(value)
+    return text.replace("-", "").lower() if _UUID.fullmatch(text) else text
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
+
+
+def is_random(text: str) -> bool:
+    """A token, a hash or a UUID, which no other request would have."""
+    runs = _LONG_RUN.findall(text) if len(text) >= 20 and " " not in text else []
+    return bool(_UUID.fullmatch(text)) or any(
+        len(_KINDS.findall(run)) > len(run) / 3 for run in runs
+    )
+
+
+def rank(text: str) -> tuple[Decimal, str]:
+    return (Decimal(text), "") if is_number(text) else (Decimal("Infinity"), text)
+
+
+def unlike(text: str, taken: Container[str | None]) -> str:
+    """Of the same length and form."""
+    ends = (f"{number:x}" for number in range(1 << 16))
+    others = (text[: -len(end)] + end for end in ends)
+    return next(other for other in others if other != text and plain(other) not in taken)

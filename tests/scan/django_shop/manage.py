@@ -1,0 +1,29 @@
+import os
+import sys
+from urllib.parse import urlsplit
+
+import django
+import pymysql
+from django.conf import settings
+from django.core.management import execute_from_command_line
+
+url = urlsplit(os.environ["DATABASE_URL"])
+pymysql.version_info = (2, 2, 1, "final", 0)
+pymysql.install_as_MySQLdb()
+database = {
+    "ENGINE": f"django.db.backends.{url.scheme}",
+    "NAME": "shop",
+    "USER": url.username,
+    "PASSWORD": url.password,
+    "HOST": url.hostname,
+    "PORT": url.port,
+}
+if url.scheme == "mysql":
+    database["NAME"] = url.path[1:]
+settings.configure(
+    DATABASES={"default": database},
+    INSTALLED_APPS=["shop"],
+    DEFAULT_AUTO_FIELD="django.db.models.AutoField",
+)
+django.setup()
+execute_from_command_line(sys.argv)

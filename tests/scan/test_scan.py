@@ -1,0 +1,171 @@
+"""Scans of small projects, whose deadlocks and safe look-alikes are known."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from lockprobe import api
+from tests.pages import ROOT
+from tests.support import cli, is_innodb
+
+HERE = Path(__file__).parent
+PLANTED = {("accounts",), ("invoices", "stock"), ("tags",), ("quotas",), ("cart_lines", "carts")}
+PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "tests.py"]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    shutil.copytree(HERE, tmp_path / "project", ignore=shutil.ignore_patterns("test_*"))
+    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    monkeypatch.setenv("NODE_PATH", str(ROOT / ".clients/node_modules"))
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def scan(lab, project, monkeypatch):
+    def scan(*command, folder=".", **options):
+        monkeypatch.chdir(project / folder)
+        monkeypatch.delenv("PYTEST_CURRENT_TEST", raising=False)
+        return api.scan(command, db=lab.databases, **{"remedy_time": 0, **options}).cells[0]
+
+    return scan
+
+
+@pytest.fixture
+def jobs(scan):
+    return lambda *names, **options: scan(sys.executable, "jobs.py", *names, **options)
+
+
+def tables(cell, evidence, kind="deadlock"):
+    assert cell.problem is None, cell.output
+    # jobs.py adds its first rows before a test adds its own tables.
+    assert {each.reason for each in cell.not_tried} <= {"they ran on different schemas"}
+    return {each.tables for each in cell.findings if (each.kind, each.evidence) == (kind, evidence)}
+
+
+def line(location):
+    return Path(location.file).read_text().splitlines()[location.line - 1].strip()
+
+
+def test_django(scan):
+    cell = scan(sys.executable, "manage.py", "test", folder="django_shop")
+    assert tables(cell, "same_reads") == {*PLANTED, ("authors", "counters")}
+    assert tables(cell, "same_counts") == {("safe_labelled",)}
+    assert len(cell.findings) == 7
+    assert cell.exit_code == 1
+    by_tables = {each.tables: each for each in cell.findings}
+    assert "reads label = " in by_tables["safe_labelled",].difference
+    # The transaction of `delete()` sends no savepoint.
+    parties = {each.test: line(each.source) for each in by_tables["cart_lines", "carts"].parties}
+    assert parties["shop.tests.Planted.test_abandon"].endswith(".delete()")
+    assert ".update(" in parties["shop.tests.Planted.test_add_one"]
+
+
+def test_sqlalchemy(scan):
+    cell = scan(*PYTEST, folder="sqlalchemy_shop")
+    assert tables(cell, "same_reads") == {*PLANTED, ("authors",)}
+    assert tables(cell, "same_counts") == {("safe_labelled",)}
+    (tags,) = (each for each in cell.findings if each.tables == ("tags",))
+    assert {each.test for each in tags.parties} == {f"tests.py::test_tags[{n}]" for n in (1, -1)}
+    assert {line(each.source) for each in tags.parties} == {"session.flush()"}
+    assert not tags.needs_tiny_table
+
+
+@pytest.mark.clients
+@pytest.mark.parametrize("style", ["commits", "savepoints"])
+def test_node(scan, style):
+    cell = scan("node", "suite.js", style, folder="node_shop")
+    assert tables(cell, "same_reads") == {*PLANTED, ("authors",)}
+    assert tables(cell, "same_counts") == {("safe_ranked",)}
+
+
+def test_a_scan_that_locks_the_table_stalls_an_insert_only_on_innodb(jobs, lab):
+    cell = jobs("claim", "enqueue")
+    assert tables(cell, "same_reads", "stall") == ({("jobs",)} if is_innodb(lab.engine) else set())
+    assert cell.exit_code == 0
+    for stall in cell.findings:
+        assert [each.statement[:6] for each in stall.parties] == ["SELECT", "INSERT"]
+        assert stall.needs_tiny_table is False
+
+
+@pytest.mark.parametrize(
+    "names", ["pay pay", "under_a_named_lock", "tokens", "constants", "pay rolled_back"]
+)
+def test_no_deadlock_is_invented(jobs, names):
+    cell = jobs(*names.split())
+    assert (cell.problem, cell.findings) == (None, ())
+    assert cell.pairs > 0
+    assert sum(cell.left_out.values()) == ("rolled_back" in names)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("trigger", ("jobs", "totals")), ("odd_values", ("odd",))]
+)
+def test_the_schema_and_the_rows_are_made_again(jobs, name, expected):
+    assert tables(jobs(name), "same_reads") == {expected}
+
+
+def test_more_tests_of_the_same_shapes_need_no_more_pairs(jobs):
+    few, many = jobs("pay"), jobs(*["pay"] * 10)
+    assert many.transactions == few.transactions + 9
+    assert (many.shapes, many.pairs) == (few.shapes, few.pairs)
+
+
+def test_a_command_that_proves_nothing_is_no_clean_result(jobs, scan):
+    failed = jobs("pay", "fail")
+    assert (failed.exit_code, failed.command_exit_code, failed.output) == (3, 1, "1 test failed")
+    for cell, words in ((jobs(), "no transaction"), (scan("true"), "never connected")):
+        assert cell.exit_code == 3
+        assert words in cell.problem
+
+
+def test_an_accepted_id_survives_an_unrelated_edit(jobs, project):
+    (found,) = jobs("pay", "pay_back").findings
+    (project / "accepted").write_text(f"# Known\n{found.id}  # It is retried.\n")
+    (project / "jobs.py").write_text("\n\n" + (project / "jobs.py").read_text())
+    cell = jobs("pay_back", "enqueue", "pay", accepted="accepted")
+    assert [(each.id, each.is_accepted) for each in cell.findings] == [(found.id, True)]
+    assert cell.exit_code == 0
+    assert jobs("pay", "pay_back", "odd_values", accepted="accepted").exit_code == 1
+
+
+def test_the_command_reports_and_saves(target, lab, project):
+    outputs = [f"--output=out.{suffix}" for suffix in ("json", "xml", "html", "md")]
+    suite = [sys.executable, "jobs.py", "pay", "pay_back"]
+    options = ["--db", target, "--save=found", "--remedy-time=600", *outputs]
+    result = cli("scan", *options, "--", *suite, cwd=project, GITHUB_ACTIONS="true")
+    assert result.returncode == 1, result.stderr
+    assert "::error file=jobs.py,line=" in result.stdout
+    (cell,) = json.loads((project / "out.json").read_text())["cells"]
+    (finding,) = cell["findings"]
+    assert (cell["exit_code"], finding["evidence"]) == (0, "same_reads")
+    assert all(each["source"].startswith("jobs.py:") for each in finding["parties"])
+    assert finding["remedies"][0]["description"] in " ".join(result.stdout.split())
+    assert len(ElementTree.parse(project / "out.xml").findall(".//failure")) == 1
+    assert all(finding["id"] in (project / f"out.{each}").read_text() for each in ("html", "md"))
+    (saved,) = (project / "found").iterdir()
+    for again in api.run(saved, db=lab.databases).scenarios[0].cells:
+        assert "deadlock" in [step.outcome for step in again.steps]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--db=postgresql://ann:secret@localhost:1/shop", "--", "true"], "never runs against"),
+        (["--db=postgres", "--", "no-such-program"], "no such program"),
+        (["--db=postgres", "--", "echo", "${db.prot}"], "Did you mean 'db.port'?"),
+        (["--db=postgres", "--accepted=jobs.py", "--", "true"], "jobs.py:1: "),
+        (["--db=postgres", "--accepted=absent", "--", "true"], "cannot be read"),
+    ],
+)
+def test_bad_input_is_refused_before_a_server_starts(arguments, words):
+    result = cli("scan", *arguments, cwd=HERE)
+    assert result.returncode == 2
+    assert words in result.stderr
+    assert "secret" not in result.stderr
+    assert "starting" not in result.stderr
