@@ -4,7 +4,7 @@ Before each statement of Django's or SQLAlchemy's it adds a line to the file tha
 sends nothing to the server and changes no SQL. What agent.py says of versions holds here too.
 """
 
-# ruff: noqa: PTH109, PTH206
+# ruff: noqa: N807, PTH109, PTH206
 from __future__ import annotations
 
 import os

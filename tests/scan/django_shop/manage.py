@@ -15,7 +15,7 @@ database = {
     "NAME": "shop",
     "USER": url.username,
     "PASSWORD": url.password,
-    "HOST": url.hostname,
+    "HOST": os.environ.get("DB_SOCKET", url.hostname),
     "PORT": url.port,
 }
 if url.scheme == "mysql":

@@ -1,3 +1,4 @@
+import os
 from itertools import count
 
 from django.db.transaction import atomic
@@ -89,3 +90,10 @@ class Safe(TestCase):
         with atomic():
             models.Right.objects.update(n=1)
             models.Left.objects.update(n=1)
+
+
+# For the benchmark: more tests of the same shapes.
+for copy in range(1, int(os.environ.get("TIMES", "1"))):
+    globals().update(
+        {f"{c.__name__}{copy}": type(f"{c.__name__}{copy}", (c,), {}) for c in (Planted, Safe)}
+    )
