@@ -144,8 +144,7 @@ def _exit_code(scenario: Scenario, cell: Cell) -> ExitCode:
     # What a program does about an error is its own affair.
     for step in (each for each in scenario.steps if each.session not in scenario.programs):
         if cell.result(step.number).outcome is Outcome.ERROR:
-            server = cell.server
-            rule = choose(step.expect, server.engine, server.version, cell.isolation, cell.params)
+            rule = choose(step.expect, cell.point)
             if not (rule and any(each.outcome is Outcome.ERROR for each in rule.value)):
                 return ExitCode.BAD_INPUT
     return ExitCode.OK

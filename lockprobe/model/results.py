@@ -8,7 +8,7 @@ from lockprobe.model.errors import ExitCode
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import EngineName, Isolation, Outcome
 from lockprobe.model.programs import ProgramResult
-from lockprobe.model.scenario import Location, Scenario
+from lockprobe.model.scenario import Location, Point, Scenario
 from lockprobe.model.script import SessionSettings
 from lockprobe.model.values import Row
 
@@ -262,6 +262,11 @@ class Cell:
     @property
     def endings(self) -> tuple["Cell", ...]:
         return (self, *self.variations)
+
+    @property
+    def point(self) -> Point:
+        server = self.server
+        return Point(server.engine, server.version, self.isolation, tuple(self.params.items()))
 
 
 @dataclass(frozen=True)

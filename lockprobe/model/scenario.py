@@ -47,6 +47,16 @@ class Selector:
 
 
 @dataclass(frozen=True)
+class Point:
+    """All that a selector can tell of a cell, whether or not that was run."""
+
+    engine: EngineName
+    version: str
+    isolation: Isolation
+    labels: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
 class Rule(Generic[T]):
     selector: Selector
     value: T

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.names import GROUPS, EngineName, Isolation, version_matches
-from lockprobe.model.scenario import Rule, Scenario, Selector
+from lockprobe.model.scenario import Point, Rule, Scenario, Selector
 from lockprobe.scenario.mistakes import MistakeError
 from lockprobe.scenario.words import ENGINE_KEYS, WordError, nearest
 
@@ -39,29 +39,16 @@ def canonical(selector: Selector) -> str:
     return "/".join(filter(None, [engine, selector.isolation, *params])) or "default"
 
 
-def choose(
-    rules: Sequence[Rule[T]],
-    engine: EngineName,
-    version: str,
-    isolation: Isolation,
-    labels: Mapping[str, str],
-) -> Rule[T] | None:
+def choose(rules: Sequence[Rule[T]], point: Point) -> Rule[T] | None:
     """The rule that decides this cell. Loading has made sure that any others as strong agree."""
-    matching = [
-        rule for rule in rules if matches(rule.selector, engine, version, isolation, labels)
-    ]
-    return next(iter(_strongest(matching)), None)
+    return next(iter(_strongest(rules, point)), None)
 
 
-def matches(
-    selector: Selector,
-    engine: EngineName,
-    version: str,
-    isolation: Isolation,
-    labels: Mapping[str, str],
-) -> bool:
-    return _matches_server(selector, engine, version) and _matches_variant(
-        selector, isolation, labels
+def matches(selector: Selector, point: Point) -> bool:
+    return (
+        selector.isolation in (None, point.isolation)
+        and all(term in point.labels for term in selector.params)
+        and _is_for(selector, point.engine, point.version)
     )
 
 
@@ -86,11 +73,9 @@ def refuse_ties(
     if len({_terms(rule.selector) for rule in rules}) == len(rules):
         return
     for engine, version in _servers(rules, scenario):
-        on_server = [rule for rule in rules if _matches_server(rule.selector, engine, version)]
-        for isolation, labels in _variants(on_server, scenario):
-            tied = _strongest(
-                [rule for rule in on_server if _matches_variant(rule.selector, isolation, labels)]
-            )
+        on_server = [rule for rule in rules if _is_for(rule.selector, engine, version)]
+        for isolation, labels in product(Isolation, _labellings(on_server, scenario)):
+            tied = _strongest(on_server, Point(engine, version, isolation, labels))
             for rule in tied[1:]:
                 if meaning(rule.value) != meaning(tied[0].value):
                     raise _tie(tied[0], rule)
@@ -131,15 +116,9 @@ def _with_level(selector: Selector, term: str) -> Selector:
     return replace(selector, isolation=level)
 
 
-def _matches_server(selector: Selector, engine: EngineName, version: str) -> bool:
+def _is_for(selector: Selector, engine: EngineName, version: str) -> bool:
     engines = ENGINE_KEYS[selector.engine or "default"]
     return engine in engines and covers(selector.version, version)
-
-
-def _matches_variant(selector: Selector, isolation: Isolation, labels: Mapping[str, str]) -> bool:
-    return selector.isolation in (None, isolation) and all(
-        labels.get(name) == label for name, label in selector.params
-    )
 
 
 def _terms(selector: Selector) -> int:
@@ -156,7 +135,8 @@ def _numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"[0-9]+", version)]
 
 
-def _strongest(matching: Sequence[Rule[T]]) -> list[Rule[T]]:
+def _strongest(rules: Sequence[Rule[T]], point: Point) -> list[Rule[T]]:
+    matching = [rule for rule in rules if matches(rule.selector, point)]
     return [
         rule
         for rule in matching
@@ -175,9 +155,9 @@ def _servers(rules: Sequence[Rule[T]], scenario: Scenario) -> Iterator[tuple[Eng
             yield engine, version
 
 
-def _variants(
+def _labellings(
     rules: Sequence[Rule[T]], scenario: Scenario
-) -> Iterator[tuple[Isolation, dict[str, str]]]:
+) -> Iterator[tuple[tuple[str, str], ...]]:
     """Every label that a rule names, and for each param one more that stands for the others."""
     named = {term for rule in rules for term in rule.selector.params}
     choices = []
@@ -185,8 +165,7 @@ def _variants(
         terms = [(name, label) for label in scenario.params[name]]
         others = [term for term in terms if term not in named]
         choices.append([term for term in terms if term in named] + others[:1])
-    for isolation, labels in product(Isolation, product(*choices)):
-        yield isolation, dict(labels)
+    return product(*choices)
 
 
 def _tie(first: Rule[T], second: Rule[T]) -> MistakeError:

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import lockprobe
-from lockprobe.jobs.check.fit import Point, fit
+from lockprobe.jobs.check.fit import fit
 from lockprobe.model.names import EngineName, Isolation
-from lockprobe.model.scenario import Location, Rule, Selector
+from lockprobe.model.scenario import Location, Point, Rule, Selector
 from lockprobe.scenario.find import builtins
 from lockprobe.scenario.selectors import choose
 from tests.support import ACCOUNTS
@@ -158,9 +158,7 @@ SELECTORS = [
 
 def values(rules):
     listed = [Rule(selector, value, Location("", 0)) for selector, value in rules.items()]
-    chosen = (
-        choose(listed, each.engine, "1", each.isolation, dict(each.labels)) for each in POINTS
-    )
+    chosen = (choose(listed, each) for each in POINTS)
     return [rule.value if rule else "ok" for rule in chosen]
 
 

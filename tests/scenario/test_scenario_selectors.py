@@ -2,6 +2,7 @@ import pytest
 
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName, Isolation
+from lockprobe.model.scenario import Point
 from lockprobe.scenario.load import from_data
 from lockprobe.scenario.selectors import canonical, choose, parse
 
@@ -44,7 +45,8 @@ def test_the_strongest_selector_wins_in_any_order(engine, version, level, n, win
         dict.fromkeys([*selectors, "innodb/serializable", "innodb/serializable/n=2"], "ok")
     )
     for order in (given, given[::-1]):
-        rule = choose(order, EngineName(engine), version, Isolation(level), {"n": n, "m": "x"})
+        labels = ("n", n), ("m", "x")
+        rule = choose(order, Point(EngineName(engine), version, Isolation(level), labels))
         assert canonical(rule.selector) == winner
 
 
@@ -64,13 +66,13 @@ def test_a_plus_takes_in_later_versions(version, winner):
     versions = "", ":11", ":11.6.2+", ":12.1", ":12.1+"
     given = rules({f"mariadb{each}": "ok" for each in versions})
     for order in (given, given[::-1]):
-        rule = choose(order, EngineName.MARIADB, version, Isolation.SERIALIZABLE, {})
+        rule = choose(order, Point(EngineName.MARIADB, version, Isolation.SERIALIZABLE))
         assert canonical(rule.selector) == winner
 
 
 def test_no_rule_matches():
     given = rules({"mysql": "blocked"})
-    assert choose(given, EngineName.MARIADB, "11.4", Isolation.SERIALIZABLE, {}) is None
+    assert choose(given, Point(EngineName.MARIADB, "11.4", Isolation.SERIALIZABLE)) is None
 
 
 @pytest.mark.parametrize(

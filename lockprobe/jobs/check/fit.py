@@ -1,32 +1,17 @@
 """Finds the fewest selectors that give each cell its value."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, count, islice
 from typing import Generic, TypeVar
 
-from lockprobe.model.names import EngineName, Isolation
-from lockprobe.model.scenario import Selector
+from lockprobe.model.scenario import Point, Selector
 from lockprobe.scenario.selectors import beats, matches
 
 V = TypeVar("V", bound=Hashable)
 
 # The search is exponential. Past this many tries, a greedy choice stands in for the best one.
 _MOST_TRIES = 20_000
-
-
-@dataclass(frozen=True)
-class Point:
-    """A cell, whether or not it was run."""
-
-    engine: EngineName
-    version: str
-    isolation: Isolation
-    labels: tuple[tuple[str, str], ...]
-
-    def is_in(self, selector: Selector) -> bool:
-        return matches(selector, self.engine, self.version, self.isolation, dict(self.labels))
 
 
 def fit(
@@ -57,7 +42,7 @@ class _SelectorSearch(Generic[V]):
         self._wanted = _masks_by_value(self._values, 0)
         self._preferred = _masks_by_value(list(free.values()), len(required))
         self._masks = {
-            selector: sum(1 << place for place, point in enumerate(points) if point.is_in(selector))
+            selector: sum(1 << at for at, point in enumerate(points) if matches(selector, point))
             for selector in candidates
         }
         self._beats = cache(beats)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import TypeVar
 
 from lockprobe.diagnosis.wording import listing, sample_rows
 from lockprobe.jobs.check.hints import (
@@ -16,11 +15,9 @@ from lockprobe.jobs.check.rows import rows_match
 from lockprobe.model.names import Outcome
 from lockprobe.model.programs import owner
 from lockprobe.model.results import Cell, ScenarioResult, StepResult, WaitEnd
-from lockprobe.model.scenario import Bond, Expectation, Rule, Scenario, Step, Together
+from lockprobe.model.scenario import Bond, Expectation, Scenario, Step, Together
 from lockprobe.model.verdicts import CellVerdict, Difference, ScenarioVerdict
 from lockprobe.scenario.selectors import choose, matches
-
-T = TypeVar("T")
 
 OK = (Expectation(Outcome.OK),)
 ROLLED_BACK = (Outcome.DEADLOCK, Outcome.SERIALIZATION)
@@ -41,7 +38,7 @@ def judge_cell(scenario: Scenario, cell: Cell) -> CellVerdict:
 
 
 def allowed(scenario: Scenario, step: Step, cell: Cell) -> tuple[Expectation, ...]:
-    if rule := _rule(step.expect, cell):
+    if rule := choose(step.expect, cell.point):
         return rule.value
     for group in _groups(scenario, cell):
         if group.bond is Bond.ONE_DEADLOCKS:
@@ -64,8 +61,8 @@ def may_end_with(scenario: Scenario, cell: Cell, outcome: Outcome, numbers: Sequ
     may_deadlock = {number for group in groups for number in group.steps}
     if outcome is Outcome.DEADLOCK and may_deadlock.intersection(numbers):
         return True
-    rules = filter(None, (_rule(scenario.steps[number - 1].expect, cell) for number in numbers))
-    return any(each.outcome is outcome for rule in rules for each in rule.value)
+    rules = (choose(scenario.steps[number - 1].expect, cell.point) for number in numbers)
+    return any(each.outcome is outcome for rule in rules if rule for each in rule.value)
 
 
 def meets(result: StepResult, expectations: Sequence[Expectation]) -> bool:
@@ -91,7 +88,7 @@ def observed(result: StepResult) -> Expectation:
 
 def broken_invariants(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
     for invariant, query in zip(scenario.after, cell.after, strict=True):
-        rule = _rule(invariant.rows, cell)
+        rule = choose(invariant.rows, cell.point)
         if rule and not rows_match(rule.value, query, cell.server.engine):
             seen = query.error.message if query.error else _rows(query)
             seen, hint = (seen, None) if query.sent else (Outcome.NOT_RUN, NEVER_FINISHED)
@@ -123,7 +120,7 @@ def _step_differences(scenario: Scenario, cell: Cell) -> Iterator[Difference]:
             hint = AFTER_THE_STEPS if step.is_implied else near_miss(expectations, seen)
             yield Difference(step.where, cell, (result,), expected, str(seen), hint)
             continue
-        rule = _rule(step.rows, cell) if result.sent and not result.error else None
+        rule = choose(step.rows, cell.point) if result.sent and not result.error else None
         if rule and not rows_match(rule.value, result, cell.server.engine):
             hint = ROWS_NEVER_CAME if observed(result).forever else None
             yield Difference(
@@ -176,12 +173,9 @@ def _expected_rows(rows: Sequence[Sequence[str | None]]) -> str:
     return sample_rows(rows, most=20, show=lambda text: "NULL" if text is None else str(text))
 
 
-def _rule(rules: Sequence[Rule[T]], cell: Cell) -> Rule[T] | None:
-    return choose(rules, cell.server.engine, cell.server.version, cell.isolation, cell.params)
-
-
 def _groups(scenario: Scenario, cell: Cell) -> list[Together]:
-    where = (cell.server.engine, cell.server.version, cell.isolation, cell.params)
     return [
-        group for group in scenario.together if any(matches(each, *where) for each in group.when)
+        group
+        for group in scenario.together
+        if any(matches(each, cell.point) for each in group.when)
     ]

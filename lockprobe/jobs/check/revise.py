@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
-from lockprobe.jobs.check.fit import Point, fit
+from lockprobe.jobs.check.fit import fit
 from lockprobe.jobs.check.judge import OK, allowed, meets, observed
 from lockprobe.model.errors import ExitCode, InputError
 from lockprobe.model.names import GROUPS, EngineName, Isolation, series
 from lockprobe.model.results import Cell
-from lockprobe.model.scenario import Expectation, Scenario, Selector, Step
+from lockprobe.model.scenario import Expectation, Point, Scenario, Selector, Step
 from lockprobe.scenario.params import combinations
 from lockprobe.scenario.selectors import choose, covers
 
@@ -24,14 +24,12 @@ def revise(scenario: Scenario, cells: Sequence[Cell]) -> dict[int, Rules]:
     usable = [cell for cell in cells if _can_be_recorded(scenario, cell)]
     revised = {}
     for step in (each for each in scenario.steps if not each.is_implied):
-        changes = {
-            _point(cell): value for cell in usable if (value := _change(scenario, step, cell))
-        }
+        changes = {cell.point: value for cell in usable if (value := _change(scenario, step, cell))}
         # Two servers that differ only in their settings are one point.
-        if not all(_fits(step, cell, changes.get(_point(cell))) for cell in usable):
+        if not all(_fits(step, cell, changes.get(cell.point)) for cell in usable):
             raise _inseparable(step)
         if changes:
-            revised[step.number] = _rules(scenario, step, changes, set(map(_point, usable)))
+            revised[step.number] = _rules(scenario, step, changes, {cell.point for cell in usable})
     return revised
 
 
@@ -67,7 +65,7 @@ def _rules(
     engines = {point.engine for point in ran}
     for (engine, version), level, labels in product(servers, Isolation, combinations(scenario)):
         point = Point(engine, version, level, tuple(labels.items()))
-        rule = choose(step.expect, engine, version, level, labels)
+        rule = choose(step.expect, point)
         # A cell that was not run keeps what it had, if only the `ok` of having no rule.
         # Two kinds would cost selectors that nobody wants, unless a rule shows that somebody does.
         is_rare = level not in _USUAL_LEVELS and not (rule and rule.selector.isolation)
@@ -129,9 +127,3 @@ def _matters(param: str, required: Mapping[Point, Allowed]) -> bool:
         if seen.setdefault(rest, value) != value:
             return True
     return False
-
-
-def _point(cell: Cell) -> Point:
-    return Point(
-        cell.server.engine, cell.server.version, cell.isolation, tuple(cell.params.items())
-    )
