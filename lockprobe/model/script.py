@@ -162,26 +162,29 @@ class Script:
         return Script((), {AFTER: SessionSettings(Isolation.READ_COMMITTED)}, self.after)
 
     @property
-    def texts(self) -> Iterator[str]:
-        """The SQL of the setup's statements and of the steps."""
+    def setup_statements(self) -> Iterator[tuple[SetupStatement, SqlFile | None]]:
+        """Each with the file that it is in, if any."""
         for item in self.setup:
             if isinstance(item, SetupStatement):
-                yield item.sql
+                yield item, None
             elif isinstance(item, SqlFile):
-                yield from (statement.sql for statement in item.statements)
+                yield from ((statement, item) for statement in item.statements)
+
+    @property
+    def texts(self) -> Iterator[str]:
+        """The SQL of the setup's statements and of the steps."""
+        yield from (statement.sql for statement, _ in self.setup_statements)
         yield from (step.text for step in self.steps)
 
-    def with_setup_sql(self, change: Callable[[str], str]) -> "Script":
-        def changed(statement: SetupStatement) -> SetupStatement:
-            return replace(statement, sql=change(statement.sql))
+    def with_setup(self, change: Callable[[SetupStatement], SetupStatement | None]) -> "Script":
+        """A statement that is changed to None is left out."""
 
-        setup: list[SetupItem] = []
-        for item in self.setup:
+        def changed(item: SetupItem) -> SetupItem | None:
             if isinstance(item, SqlFile):
-                setup.append(replace(item, statements=tuple(map(changed, item.statements))))
-            else:
-                setup.append(changed(item) if isinstance(item, SetupStatement) else item)
-        return replace(self, setup=tuple(setup))
+                return replace(item, statements=tuple(filter(None, map(change, item.statements))))
+            return change(item) if isinstance(item, SetupStatement) else item
+
+        return replace(self, setup=tuple(filter(None, map(changed, self.setup))))
 
 
 @dataclass(frozen=True)

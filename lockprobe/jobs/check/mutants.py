@@ -7,14 +7,7 @@ from functools import partial
 from lockprobe.diagnosis.wording import step_list
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.scenario import Location, Scenario
-from lockprobe.model.script import (
-    BoundStep,
-    Saved,
-    Script,
-    SetupItem,
-    SetupStatement,
-    SqlFile,
-)
+from lockprobe.model.script import BoundStep, Saved, Script, SetupStatement
 from lockprobe.scenario.indexes import Index, indexes
 from lockprobe.scenario.splices import SAVED_VALUE, spliced
 from lockprobe.sql.locking import table_nowait
@@ -114,39 +107,23 @@ def _without_an_index(script: Script, engine: EngineName) -> Iterator[Mutant]:
         each for step in script.steps for each in split(step.with_stand_in(SAVED_VALUE), engine)
     )
     named = {name for statement in sent for name in statement.names}
-    for item in script.setup:
-        is_file = isinstance(item, SqlFile)
-        for statement in _statements_of(item):
-            for index in indexes(statement.sql, engine):
-                # A dump has hundreds of indexes that are no business of this scenario's.
-                if is_file and index.table.lower() not in named:
-                    continue
-                lines_above = statement.sql.count("\n", 0, index.start)
-                yield Mutant(
-                    "drop-index",
-                    index.name,
-                    (index.table.lower(), index.name.lower()),
-                    f"Drop the index {index.name} on {index.table}",
-                    replace(statement.where, line=statement.where.line + lines_above),
-                    partial(_cut_from_setup, script, statement, index),
-                )
-
-
-def _statements_of(item: SetupItem) -> Sequence[SetupStatement]:
-    if isinstance(item, SqlFile):
-        return item.statements
-    return [item] if isinstance(item, SetupStatement) else []
+    for statement, file in script.setup_statements:
+        for index in indexes(statement.sql, engine):
+            # A dump has hundreds of indexes that are no business of this scenario's.
+            if file and index.table.lower() not in named:
+                continue
+            lines_above = statement.sql.count("\n", 0, index.start)
+            yield Mutant(
+                "drop-index",
+                index.name,
+                (index.table.lower(), index.name.lower()),
+                f"Drop the index {index.name} on {index.table}",
+                replace(statement.where, line=statement.where.line + lines_above),
+                partial(_cut_from_setup, script, statement, index),
+            )
 
 
 def _cut_from_setup(script: Script, statement: SetupStatement, index: Index) -> Script:
-    rest = (
-        [replace(statement, sql=spliced(statement.sql, [index.removal]))] if index.removal else []
-    )
-    setup: list[SetupItem] = []
-    for item in script.setup:
-        if isinstance(item, SqlFile):
-            kept = (new for old in item.statements for new in (rest if old is statement else [old]))
-            setup.append(replace(item, statements=tuple(kept)))
-        else:
-            setup += rest if item is statement else [item]
-    return replace(script, setup=tuple(setup))
+    removal = index.removal
+    rest = replace(statement, sql=spliced(statement.sql, [removal])) if removal else None
+    return script.with_setup(lambda each: rest if each is statement else each)

@@ -24,7 +24,8 @@ class Replays:
         self.engine = runner.engine
         self.script = runner.script
         self.trace = trace
-        script = runner.script.with_setup_sql(self.engine.dialect.obeying_guards)
+        obeying = self.engine.dialect.obeying_guards
+        script = runner.script.with_setup(lambda each: replace(each, sql=obeying(each.sql)))
         self._runner = replace(runner, script=script)
         # A program's step may have been sent before its values were known.
         sent = zip((each.step for each in trace), script.steps, strict=True)
