@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import date, time
 from decimal import Decimal
@@ -18,6 +18,7 @@ from lockprobe.scenario.functions import Functions
 from lockprobe.scenario.mistakes import MistakeError
 from lockprobe.scenario.verify import verify
 
+_BOM, _LINE_END = "\ufeff", re.compile(r"\r\n?|\n")
 # JSON leaves these as they are, but YAML would refuse them or take them for line breaks.
 _SPECIAL_TO_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
@@ -50,6 +51,15 @@ def reload(scenario: Scenario, text: str) -> Scenario:
     return Functions(scenario.commands).put_back(changed)
 
 
+def edited(scenario: Scenario, edit: Callable[[str], str]) -> Scenario:
+    """`edit` deals with no line ends but `\\n`. The new source keeps the old one's, and its BOM."""
+    old = scenario.source
+    line_end = next(iter(_LINE_END.findall(old)), "\n")
+    new = _BOM * old.startswith(_BOM) + edit(_plain(old)).replace("\n", line_end)
+    _check_size(len(new.encode()), scenario.name)
+    return reload(scenario, new)
+
+
 def from_data(data: Mapping[str, object], name: str = "scenario") -> Scenario:
     """Takes dicts and lists in the shape of a file. Line numbers are those of its JSON form."""
     functions = Functions()
@@ -73,13 +83,17 @@ def _as_json(value: object) -> object:
 
 
 def _read(source: str, name: str, file: str, path: Path | None) -> Scenario:
-    text = re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff"))
+    text = _plain(source)
     try:
         scenario = build(shape.validate(compose(text, file)), name, path)
         verify(scenario)
     except MistakeError as mistake:
         raise mistake.with_excerpt(text.split("\n")) from None
     return replace(scenario, source=source)
+
+
+def _plain(source: str) -> str:
+    return _LINE_END.sub("\n", source.removeprefix(_BOM))
 
 
 def _check_size(size: int, file: str) -> None:

@@ -1,15 +1,12 @@
 """`check --update`: writes what was observed into the scenario's file."""
 
 import os
-import re
 import shutil
-import tempfile
-from codecs import BOM_UTF8
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from lockprobe.jobs.check.judge import OK, judge, meets
 from lockprobe.jobs.check.revise import Rules, revise
@@ -19,7 +16,7 @@ from lockprobe.model.scenario import Scenario, Selector, Step
 from lockprobe.model.verdicts import ScenarioVerdict
 from lockprobe.scenario.edit import with_expectations, with_finish_steps
 from lockprobe.scenario.find import BUILT_IN
-from lockprobe.scenario.load import load
+from lockprobe.scenario.load import edited, load
 from lockprobe.scenario.selectors import beats, canonical
 
 
@@ -41,17 +38,13 @@ def spell_out(result: ScenarioResult) -> Scenario | None:
     names = [
         step.session for step in implied if any(each.result(step.number).number for each in endings)
     ]
-
-    def verified(draft: Path) -> Scenario:
-        longer = replace(load(draft, written.steps[0].where.file), name=written.name, path=path)
-        if len(longer.steps) != len(written.steps) + len(names):
-            raise InputError("The steps could not be added.")
-        return replace(longer, params=result.scenario.params)
-
     # Whatever stands in the way is told by `update`, or by the difference that remains.
     with suppress(InputError):
         path, written = _as_written(result)
-        return _rewrite(path, lambda text: with_finish_steps(text, names), verified)
+        longer = edited(written, partial(with_finish_steps, programs=names))
+        if len(longer.steps) == len(written.steps) + len(names):
+            _save(longer, path)
+            return replace(longer, params=result.scenario.params)
     return None
 
 
@@ -66,50 +59,35 @@ def _as_written(result: ScenarioResult) -> tuple[Path, Scenario]:
 
 
 def _update(result: ScenarioResult) -> tuple[Scenario, tuple[int, ...]]:
-    path, written = _as_written(result)
-    shown_as = written.steps[0].where.file
+    _, written = _as_written(result)
     revised = revise(written, result.cells)
     if not revised:
         return written, ()
-    if shown_as.startswith(BUILT_IN):
+    if written.steps[0].where.file.startswith(BUILT_IN):
         raise InputError(
             f"A built-in is not updated. Copy it: lockprobe new NAME --from {written.name}"
         )
-    steps = {number: (written.steps[number - 1], rules) for number, rules in revised.items()}
-    ordered = {number: (step, _in_order(step, rules)) for number, (step, rules) in steps.items()}
-    edit = partial(with_expectations, steps=ordered)
-    return _rewrite(path, edit, lambda draft: _verified(draft, written, steps)), tuple(revised)
+    # Again, since the search for selectors is long enough for somebody to edit the file.
+    path, written = _as_written(result)
+    updated = _with_rules(written, revised)
+    _save(updated, path)
+    return updated, tuple(revised)
 
 
-def _rewrite(
-    path: Path, edit: Callable[[str], str], verify: Callable[[Path], Scenario]
-) -> Scenario:
+def _save(scenario: Scenario, path: Path) -> None:
+    """Whole or not at all, and to the file that a link leads to."""
+    target = path.resolve()
     try:
-        return _replace(path.resolve(), edit, verify)
+        with TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
+            draft = Path(folder, "draft")
+            with draft.open("wb") as stream:
+                stream.write(scenario.source.encode())
+                stream.flush()
+                os.fsync(stream)
+            shutil.copymode(target, draft)
+            draft.replace(target)
     except OSError as error:
         raise InputError(f"cannot update {path}: {error.strerror}.") from None
-
-
-def _replace(
-    path: Path, edit: Callable[[str], str], verify: Callable[[Path], Scenario]
-) -> Scenario:
-    data = path.read_bytes()
-    text = data.decode("utf-8-sig")
-    line_end = re.search(r"\r\n?|\n|$", text)
-    edited = edit(re.sub(r"\r\n?", "\n", text))
-    edited = edited.replace("\n", line_end[0] if line_end and line_end[0] else "\n")
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(handle, "wb") as stream:
-            stream.write(BOM_UTF8 * data.startswith(BOM_UTF8) + edited.encode())
-            stream.flush()
-            os.fsync(handle)
-        updated = verify(Path(name))
-        shutil.copymode(path, name)
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
-    return updated
 
 
 def _in_order(step: Step, rules: Rules) -> Rules:
@@ -121,19 +99,19 @@ def _in_order(step: Step, rules: Rules) -> Rules:
     return {selector: rules[selector] for selector in (*old, *new)}
 
 
-def _verified(draft: Path, written: Scenario, steps: dict[int, tuple[Step, Rules]]) -> Scenario:
-    """The draft must say what was meant, and otherwise just what the file said."""
-    shown_as = written.steps[0].where.file
+def _with_rules(written: Scenario, revised: dict[int, Rules]) -> Scenario:
+    """The new text must say what was meant, and otherwise just what the file said."""
+    steps = {
+        step.number: (step, _in_order(step, revised[step.number]))
+        for step in written.steps
+        if step.number in revised
+    }
+    meant = [_trimmed(revised.get(step.number, _rules(step))) for step in written.steps]
     with suppress(InputError):
-        updated = replace(load(draft, shown_as), name=written.name, path=written.path)
-        meant = [
-            steps[step.number][1] if step.number in steps else _rules(step)
-            for step in written.steps
-        ]
-        says_it = list(map(_rules, updated.steps)) == list(map(_trimmed, meant))
-        if says_it and _sql(updated) == _sql(written):
+        updated = edited(written, partial(with_expectations, steps=steps))
+        if list(map(_rules, updated.steps)) == meant and _sql(updated) == _sql(written):
             return updated
-    step, rules = next(iter(steps.values()))
+    step, rules = written.steps[min(revised) - 1], revised[min(revised)]
     wanted = "; ".join(f"{canonical(each)}: {' or '.join(map(str, rules[each]))}" for each in rules)
     raise InputError(
         f"{step.where}: the file was not updated, because an anchor or its layout would carry the"
@@ -157,13 +135,8 @@ def _moved(result: ScenarioResult, scenario: Scenario) -> ScenarioResult:
     """The same run, with each step at the line where it now stands."""
 
     def move(cell: Cell) -> Cell:
-        steps = (
-            cell.steps
-            if cell.programs
-            else tuple(
-                replace(step, where=scenario.steps[step.number - 1].where) for step in cell.steps
-            )
-        )
+        moved = (replace(step, where=scenario.steps[step.number - 1].where) for step in cell.steps)
+        steps = cell.steps if cell.programs else tuple(moved)
         after = tuple(
             replace(query, where=scenario.after[query.number - 1].where) for query in cell.after
         )
