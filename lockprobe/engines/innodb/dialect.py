@@ -10,7 +10,6 @@ from lockprobe.engines.queries import query_file
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import Scan
 from lockprobe.model.script import Fill, Guards, Script
-from lockprobe.sql.lexer import scan
 from lockprobe.sql.statement import Statement
 
 _PATIENCE = "@lockprobe_patience"
@@ -49,7 +48,7 @@ class InnodbDialect:
             return definition
         for start, end in reversed(list(_get_lock_timeouts(definition, self.engine))):
             asked = definition[start:end]
-            obeying = f" COALESCE({_PATIENCE} * SIGN({asked}), {asked})"
+            obeying = f"COALESCE({_PATIENCE} * SIGN({asked}), {asked})"
             definition = definition[:start] + obeying + definition[end:]
         return definition
 
@@ -116,15 +115,8 @@ class InnodbDialect:
 
 def _get_lock_timeouts(sql: str, engine: EngineName) -> Iterator[tuple[int, int]]:
     """Where the second argument of each GET_LOCK starts and ends, unless it is whole seconds."""
-    calls: list[tuple[bool, int]] = []
-    previous = ""
-    for word in scan(sql, engine.traits.syntax)[0]:
-        if word.text == "(":
-            calls.append((previous == "GET_LOCK", 0))
-        elif word.text == "," and calls:
-            calls[-1] = (calls[-1][0], word.end)
-        elif word.text == ")" and calls:
-            is_get_lock, start = calls.pop()
-            if is_get_lock and start and not sql[start : word.start].strip().isdecimal():
-                yield start, word.start
-        previous = word.text
+    words = Statement(sql, engine)
+    for call in (words[at:] for at in range(len(words)) if words.has_at(at, "GET_LOCK (")):
+        for timeout in call.parenthesized().separated()[1:2]:
+            if not timeout.starts(r"\d+ $"):
+                yield timeout.start, timeout.end

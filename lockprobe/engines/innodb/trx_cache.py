@@ -70,7 +70,11 @@ class TrxCache:
         return tables
 
     def _marked_tables(self, mark: str) -> LockTables | None:
-        transactions = self._marked_transactions(mark)
+        def marked(columns: str) -> list[Record]:
+            rows = self._connection.query(f"SELECT {columns} FROM information_schema.INNODB_TRX")
+            return rows if any(mark in (row.trx_query or "") for row in rows) else []
+
+        transactions = marked(f"/* {mark} */ *")
         if not (transactions and self._has_lock_waits):
             return LockTables(transactions) if transactions else None
         locks = self._connection.query(
@@ -83,18 +87,10 @@ class TrxCache:
             " FROM information_schema.INNODB_LOCK_WAITS GROUP BY requested_lock_id"
         )
         # Had the cache refreshed in between, the mark would be gone.
-        if not self._has_mark(mark):
+        if not marked("trx_query"):
             return None
         return LockTables(
             transactions,
             {row.wanted: row.blocking.split(",") for row in waits},
             {row.lock_id: row.lock_mode for row in locks},
         )
-
-    def _marked_transactions(self, mark: str) -> list[Record]:
-        rows = self._connection.query(f"SELECT /* {mark} */ * FROM information_schema.INNODB_TRX")
-        return rows if any(mark in (row.trx_query or "") for row in rows) else []
-
-    def _has_mark(self, mark: str) -> bool:
-        rows = self._connection.query("SELECT trx_query FROM information_schema.INNODB_TRX")
-        return any(mark in (row.trx_query or "") for row in rows)

@@ -34,16 +34,20 @@ def describe(connection: Connection, tag: Tag, context: TupleContext | None) -> 
     )
 
 
-def describe_from_catalog(connection: Connection, tag: Tag) -> Lock:
+def describe_from_catalog(connection: Connection, tag: Tag, other_database: str | None) -> Lock:
     """Reads no table of the user's, so a row is known only by its place."""
+    if not tag.relation:
+        return describe(connection, tag, None)
+    # In this database too a relation has no name yet if its CREATE is not committed.
+    relation = None if other_database else _relation(connection, oid=tag.relation)
+    name = f"relation {tag.relation}" + (f" of database {other_database}" if other_database else "")
+    lock = _on(relation, LockKind.TABLE) if relation else Lock(LockKind.TABLE, name=name)
     if tag.locktype == "tuple" and tag.ctid:
-        relation = _relation(connection, oid=tag.relation)
-        row = _on(relation, LockKind.ROW) if relation else Lock(LockKind.ROW)
-        return replace(row, keys=by_place(tag.ctid), position=tag.ctid)
-    return describe(connection, tag, None)
+        return replace(lock, kind=LockKind.ROW, keys=_by_place(tag.ctid), position=tag.ctid)
+    return lock
 
 
-def by_place(ctid: str) -> Keys:
+def _by_place(ctid: str) -> Keys:
     return Keys(("ctid",), (literal(ctid),))
 
 
@@ -65,7 +69,7 @@ def _transaction_wait(connection: Connection, context: TupleContext | None) -> L
 def _row(connection: Connection, relation: Record | None, ctid: str) -> Lock:
     if relation is None:
         return Lock(LockKind.ROW, position=ctid)
-    keys = _primary_key(connection, relation, ctid) or by_place(ctid)
+    keys = _primary_key(connection, relation, ctid) or _by_place(ctid)
     return replace(_on(relation, LockKind.ROW), keys=keys, position=ctid)
 
 

@@ -2,25 +2,23 @@
 
 from dataclasses import dataclass
 
+from lockprobe.engines.innodb.client import Client
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.model.names import EngineName
 
 
-@dataclass(frozen=True)
-class Process:
-    id: int
+@dataclass(eq=False)
+class Process(Client):
+    """A stranger's connection, which is never taken to be `running` or to lock tables."""
+
     user: str | None
     database: str | None
     is_idle: bool
     seconds: int
     """Since its statement began, or since it went idle."""
     state: str
-    statement: str
     query_id: int | None
     """Only MariaDB lists it."""
-    # Nothing is taken for granted of a stranger's connection.
-    running: bool = False
-    locks_tables: bool = False
 
     def runs_as(self, earlier: "Process") -> bool:
         """Whether it is running the statement that it was running then."""

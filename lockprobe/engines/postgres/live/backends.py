@@ -20,7 +20,7 @@ class Backends:
         self.rows: dict[int, Record] = {}
 
     def refresh(self) -> None:
-        rows = self._connection.query(query_file("postgres/live/activity"))
+        rows = self._connection.query(query_file("postgres/live/activity"), [])
         self.rows = {row.pid: row for row in rows}
         trails = {}
         for row in rows:
@@ -32,7 +32,7 @@ class Backends:
 
     def moved_on(self, pids: Collection[int]) -> set[int]:
         """Those that are no longer at the statement that `refresh` found."""
-        rows = self._connection.query(query_file("postgres/live/activity")) if pids else ()
+        rows = self._connection.query(query_file("postgres/live/activity"), []) if pids else ()
         then = {(row.pid, row.query_start, row.query) for row in self.rows.values()}
         return set(pids) - {
             row.pid for row in rows if (row.pid, row.query_start, row.query) in then

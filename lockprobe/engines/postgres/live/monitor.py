@@ -16,6 +16,7 @@ _DEFAULTS = {
     "connect_timeout": NETWORK_SECONDS,
     "tcp_user_timeout": NETWORK_SECONDS * 1000,
 }
+_DEADLOCKS = "SELECT sum(deadlocks)::int8 FROM pg_stat_database"
 
 
 class LiveMonitor:
@@ -38,7 +39,7 @@ class LiveMonitor:
         self._backends = Backends(self._connection)
 
     def look(self) -> Look:
-        counted = self._connection.query("SELECT sum(deadlocks)::int8 FROM pg_stat_database")[0][0]
+        [[counted]] = self._connection.query(_DEADLOCKS, [])
         self._backends.refresh()
         backends = self._backends.rows.values()
         edges = [edge for row in backends for edge in unlisted_waits(self._connection, row)]

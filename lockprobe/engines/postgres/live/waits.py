@@ -5,15 +5,14 @@ A prepared transaction has no process, and goes by its transaction id with a min
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.postgres.observer import BUFFER_PIN, subject_of, tag_of, with_modes
-from lockprobe.engines.postgres.tags import by_place, describe_from_catalog
+from lockprobe.engines.postgres.tags import describe_from_catalog
 from lockprobe.engines.protocol import Record, WaitEdge
 from lockprobe.engines.queries import query_file
 from lockprobe.logs.postgres.locks import conflict
-from lockprobe.logs.postgres.messages import Tag
 from lockprobe.model.locks import SAFE_SNAPSHOT, Lock
 from lockprobe.model.names import LockKind
 
@@ -31,11 +30,10 @@ class LockWaits:
     """The waits that `pg_locks` lists, at one moment."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._describe = cache(self._lock)
+        self._describe = cache(partial(describe_from_catalog, connection))
         self._by_pid: dict[int, list[Record]] = defaultdict(list)
         self._by_tag: dict[str, list[Record]] = defaultdict(list)
-        rows = connection.query(query_file("postgres/live/contended"))
+        rows = connection.query(query_file("postgres/live/contended"), [])
         for row in rows:
             self._by_pid[row.pid].append(row)
             self._by_tag[row.tag].append(row)
@@ -73,19 +71,6 @@ class LockWaits:
         if wanted.locktype == "tuple":
             return [pid for pid in processes if pid in holders] or processes
         return [*processes, *dict.fromkeys(prepared)]
-
-    def _lock(self, tag: Tag, other_database: str | None) -> Lock:
-        if not tag.relation:
-            return describe_from_catalog(self._connection, tag)
-        name = f"relation {tag.relation}"
-        if other_database:
-            name += f" of database {other_database}"
-        elif (lock := describe_from_catalog(self._connection, tag)).table:
-            return lock
-        # Here too a relation has no name yet if its CREATE is not committed.
-        if tag.locktype == "tuple" and tag.ctid:
-            return Lock(LockKind.ROW, name=name, keys=by_place(tag.ctid), position=tag.ctid)
-        return Lock(LockKind.TABLE, name=name)
 
 
 def unlisted_waits(connection: Connection, backend: Record) -> Iterator[WaitEdge]:
