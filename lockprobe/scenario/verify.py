@@ -27,6 +27,9 @@ from lockprobe.scenario.paths import program_folder, sql_path
 from lockprobe.scenario.prepare import read, read_pin
 from lockprobe.scenario.template import Filler, Reference, references
 
+_Parser = Callable[[str], object]
+_Reader = Callable[[Text, _Parser, Filler], object]
+
 
 def verify(scenario: Scenario) -> None:
     _check_combinations(scenario)
@@ -34,10 +37,7 @@ def verify(scenario: Scenario) -> None:
     names.check()
     files: dict[EngineName, list[Path]] = {engine: [] for engine in EngineName}
     for entry in scenario.setup:
-        if isinstance(entry, SetupFill):
-            names.try_every_value(entry.table, read, words.table)
-            names.try_every_value(entry.rows, read, words.row_count)
-        elif isinstance(entry, SetupFile):
+        if isinstance(entry, SetupFile):
             for engine, path in entry.path.items():
                 for filler in names.fillers(path, only=engine):
                     if found := read(path, partial(sql_path, scenario), filler):
@@ -45,19 +45,30 @@ def verify(scenario: Scenario) -> None:
     for engine in scenario.engines:
         if not engine.traits.syntax.hash_comments:
             _check_remarks(scenario, engine, files[engine])
-    for command in scenario.commands:
-        names.try_every_value(command.folder, read, partial(program_folder, scenario))
-        names.try_every_value(command.max_statements, read_pin, words.statement_count)
-        names.try_every_value(command.max_time, read_pin, words.duration)
-    for pins in scenario.sessions.values():
-        names.try_every_value(pins.isolation, read_pin, Isolation.parse)
-        names.try_every_value(pins.lock_timeout, read_pin, words.duration)
-        names.try_every_value(pins.statement_timeout, read_pin, words.duration)
+    for text, reader, parse in _values(scenario):
+        if text:
+            for filler in names.fillers(text):
+                reader(text, parse, filler)
     for step in scenario.steps:
         selectors.refuse_ties(step.expect, scenario, meaning=frozenset)
         selectors.refuse_ties(step.rows, scenario, meaning=tuple)
     for invariant in scenario.after:
         selectors.refuse_ties(invariant.rows, scenario, meaning=tuple)
+
+
+def _values(scenario: Scenario) -> Iterator[tuple[Text | None, _Reader, _Parser]]:
+    """The texts that lockprobe itself parses, and how."""
+    for fill in (entry for entry in scenario.setup if isinstance(entry, SetupFill)):
+        yield fill.table, read, words.table
+        yield fill.rows, read, words.row_count
+    for command in scenario.commands:
+        yield command.folder, read, partial(program_folder, scenario)
+        yield command.max_statements, read_pin, words.statement_count
+        yield command.max_time, read_pin, words.duration
+    for pins in scenario.sessions.values():
+        yield pins.isolation, read_pin, Isolation.parse
+        yield pins.lock_timeout, read_pin, words.duration
+        yield pins.statement_timeout, read_pin, words.duration
 
 
 def _check_remarks(scenario: Scenario, engine: EngineName, files: Iterable[Path]) -> None:
@@ -143,16 +154,6 @@ class _Names:
         for invariant in self.scenario.after:
             self._use(invariant.sql.values())
 
-    def try_every_value(
-        self,
-        text: Text | None,
-        reader: Callable[[Text, Callable[[str], object], Filler], object],
-        parse: Callable[[str], object],
-    ) -> None:
-        if text is not None:
-            for filler in self.fillers(text):
-                reader(text, parse, filler)
-
     def fillers(self, text: Text, only: EngineName | None = None) -> Iterator[Filler]:
         """One for each way of filling in the text."""
         params = self.scenario.params
@@ -212,15 +213,8 @@ def _texts_before_steps(scenario: Scenario) -> Iterator[Collection[Text]]:
             case SetupFile():
                 yield entry.path.values()
             case SetupFill():
-                yield from ([entry.table], [entry.rows])
                 yield from (texts.values() for texts in entry.columns.values())
-    for pins in scenario.sessions.values():
-        settings = pins.isolation, pins.lock_timeout, pins.statement_timeout
-        yield from ([text] for text in settings if text)
-    for command in scenario.commands:
-        yield from (
-            [text] for text in (command.folder, command.max_statements, command.max_time) if text
-        )
+    yield from ([text] for text, _, _ in _values(scenario) if text)
     yield from (step.until.values() for step in scenario.steps if step.until)
 
 
