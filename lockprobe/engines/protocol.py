@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 from typing import Any, Protocol, TypeVar
 
@@ -73,6 +73,11 @@ class WaitEdge:
     """With neither: why the server does not show the blocker, and what would reveal it."""
     prepared: str | None = None
     """If a prepared transaction holds the lock, its id. The blocker is the session it came from."""
+
+    def unnamed(self, why: str) -> "WaitEdge":
+        """The same wait, with nothing said of what is in its way."""
+        lock = replace(self.lock, held_mode=None, queued=False)
+        return WaitEdge(self.waiter, lock, blind_spot=why)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lockprobe.engines.cycles import on_cycles
 from lockprobe.engines.innodb.connection import Connection
+from lockprobe.engines.innodb.status import read_counter
 from lockprobe.engines.protocol import WaitEdge
 from lockprobe.model.names import EngineName, LockKind
 
@@ -32,9 +33,7 @@ class DeadlockDetection:
 
     def _rounds_since(self, cycle: frozenset[WaitEdge]) -> int:
         """MySQL checks in the background. The first round to end may have begun too early."""
-        rounds: int = self._connection.query(
-            "SELECT `COUNT` AS rounds FROM information_schema.INNODB_METRICS"
-            " WHERE NAME = 'lock_deadlock_rounds'"
-        )[0].rounds
+        rounds = read_counter(self._connection, "lock_deadlock_rounds")
+        assert rounds is not None
         self._first_seen = {cycle: self._first_seen.get(cycle, rounds)}
         return rounds - self._first_seen[cycle]

@@ -16,8 +16,17 @@ from lockprobe.model.locks import Keys, Lock, Partition
 from lockprobe.model.names import LockKind
 
 
+def status_text(connection: Connection) -> str:
+    return str(connection.query("SHOW ENGINE INNODB STATUS")[0].status)
+
+
+def read_counter(connection: Connection, name: str) -> int | None:
+    query = "SELECT `COUNT` AS value FROM information_schema.INNODB_METRICS WHERE NAME = %s"
+    return next((row.value for row in connection.query(query, [name])), None)
+
+
 def read_status(connection: Connection, sessions: Sequence[Client]) -> InnodbStatus:
-    return parse_status(_text(connection), _sent(sessions))
+    return parse_status(status_text(connection), _sent(sessions))
 
 
 def read_status_with_locks(connection: Connection, sessions: Sequence[Client]) -> InnodbStatus:
@@ -36,7 +45,7 @@ def has_few_locks(status: InnodbStatus) -> bool:
 
 
 def read_deadlock(connection: Connection, sessions: Sequence[Client]) -> Deadlock | None:
-    return parse_latest_deadlock(_text(connection), _sent(sessions))
+    return parse_latest_deadlock(status_text(connection), _sent(sessions))
 
 
 def wait_of(status: InnodbStatus, session_id: int) -> Transaction | None:
@@ -98,10 +107,6 @@ def _keys(connection: Connection, thread_id: int | None, wanted: InnodbLock) -> 
             pairs = zip(record.fields, layout.parts, strict=False)
             return Keys(layout.names, tuple(show(field, part.column) for field, part in pairs))
     return None
-
-
-def _text(connection: Connection) -> str:
-    return str(connection.query("SHOW ENGINE INNODB STATUS")[0].status)
 
 
 def _sent(sessions: Sequence[Client]) -> dict[int, str]:

@@ -28,7 +28,7 @@ class WaitGraph:
         # A connection may come or go between two queries of one look.
         for edge in (each for each in look.edges if each.waiter in look.activities):
             is_known = edge.blocker is None or edge.blocker in look.activities
-            by_waiter[edge.waiter].append(edge if is_known else _unnamed(edge))
+            by_waiter[edge.waiter].append(edge if is_known else edge.unnamed(_RESTLESS))
         edges = {id: _holders_first(each) for id, each in by_waiter.items()}
         return cls(edges, look.activities, look.moved_on)
 
@@ -54,12 +54,12 @@ class WaitGraph:
         own = self.edges[waiter]
         edges = [each for each in own if each.blocker is None]
         if ahead := frozenset(self.chain(waiter)[1:]):
-            edges.append(replace(_unnamed(own[0]), suspects=ahead, blind_spot=_UNCONFIRMED))
+            edges.append(replace(own[0].unnamed(_UNCONFIRMED), suspects=ahead))
         activity = self.activities[waiter]
         if waiter in self.moved_on:
             member = replace(activity.participant, sql=None, state=None, earlier=())
             activity = replace(activity, participant=member)
-            edges.append(replace(_unnamed(own[0]), blind_spot=_MOVED_ON))
+            edges.append(own[0].unnamed(_MOVED_ON))
         return WaitGraph({**self.edges, waiter: edges}, {**self.activities, waiter: activity})
 
     def blockers(self, waiter: int) -> Iterator[int]:
@@ -88,16 +88,11 @@ class WaitGraph:
         still = set(map(later._edge, later.edges[waiter]))
         edges = self.edges[waiter]
         kept = [each for each in edges if each.blocker is None or self._edge(each) in still]
-        return kept or [_unnamed(edges[0])]
+        return kept or [edges[0].unnamed(_RESTLESS)]
 
     def _edge(self, edge: WaitEdge) -> Hashable:
         blocker = None if edge.blocker is None else self.transaction(edge.blocker)
         return (blocker, edge.lock.subject)
-
-
-def _unnamed(edge: WaitEdge) -> WaitEdge:
-    lock = replace(edge.lock, held_mode=None, queued=False)
-    return WaitEdge(edge.waiter, lock, blind_spot=_RESTLESS)
 
 
 def _holders_first(edges: list[WaitEdge]) -> list[WaitEdge]:

@@ -35,7 +35,7 @@ def _find_routes(replays: Replays) -> None:
     @cache
     def catalog() -> SideEffects:
         query = replays.engine.dialect.side_effects()
-        return SideEffects(replays.read_catalog(query), engine)
+        return SideEffects(replays.runner.read_catalog(query), engine)
 
     def routes(step: BoundStep | None, lock: Lock) -> tuple[str, ...]:
         table = lock.partition.parent if lock.partition else lock.table

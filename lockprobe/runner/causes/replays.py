@@ -3,13 +3,12 @@
 They run on a fresh database, so nothing that they do can change the result being explained.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import count
 
 from lockprobe.model.names import Outcome
 from lockprobe.model.script import BoundStep, Cancel, StepId
-from lockprobe.model.values import Row
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.runner.stepping.trace import Action, Execution, ObservedWait, Order, Trace
@@ -26,7 +25,7 @@ class Replays:
         self.trace = trace
         obeying = self.engine.dialect.obeying_guards
         script = runner.script.with_setup(lambda each: replace(each, sql=obeying(each.sql)))
-        self._runner = replace(runner, script=script)
+        self.runner = replace(runner, script=script)
         # A program's step may have been sent before its values were known.
         sent = zip((each.step for each in trace), script.steps, strict=True)
         self._as_sent: dict[Action, Action] = dict(sent) if trace.has_programs else {}
@@ -44,10 +43,7 @@ class Replays:
 
     def play(self, order: Order, detail: Detail = Detail.NONE) -> Trace:
         order = [self._as_sent.get(each, each) for each in order]
-        return self._runner.play(order, detail, saved=self.trace.saved, seconds=self._seconds)
-
-    def read_catalog(self, query: str) -> Sequence[Row]:
-        return self._runner.read_catalog(query)
+        return self.runner.play(order, detail, saved=self.trace.saved, seconds=self._seconds)
 
     def isolating(self, wait: ObservedWait, without: Collection[BoundStep] = ()) -> Trace:
         """Brings the wait about, then rolls back every other session that might be its cause."""

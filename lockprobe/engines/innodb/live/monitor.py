@@ -13,6 +13,7 @@ from lockprobe.engines.innodb.live.deadlocks import LatestDeadlock
 from lockprobe.engines.innodb.live.history import History
 from lockprobe.engines.innodb.live.processes import Process, read_processes
 from lockprobe.engines.innodb.metadata_locks import WAITING_STATE, MetadataLocks
+from lockprobe.engines.innodb.status import read_counter, status_text
 from lockprobe.engines.innodb.status_locks import TRUNCATED, StatusLocks
 from lockprobe.engines.innodb.trx_locks import TrxLocks
 from lockprobe.engines.monitor import QUERY_SECONDS, Look
@@ -66,9 +67,9 @@ class LiveMonitor:
 
     def look(self) -> Look:
         self._connection.forget_definitions()
-        counted = self._counter("lock_deadlocks")
+        counted = read_counter(self._connection, "lock_deadlocks")
         processes = read_processes(self._connection, self._engine)
-        text = self._connection.query("SHOW ENGINE INNODB STATUS")[0].status
+        text = status_text(self._connection)
         status = parse_status(text, {id: process.statement for id, process in processes.items()})
         self._connections.refresh(processes, status)
         clients = list(processes.values())
@@ -101,7 +102,7 @@ class LiveMonitor:
         is_listed = any(trx.waits_for for trx in status.transactions)
         if isinstance(self._rows, TrxLocks):
             # MySQL's status leaves out a waiter that has only shared locks.
-            if not (is_listed or self._counter("lock_row_lock_current_waits")):
+            if not (is_listed or read_counter(self._connection, "lock_row_lock_current_waits")):
                 return []
             self._rows.glance(clients)
         elif not is_listed:
@@ -121,11 +122,6 @@ class LiveMonitor:
         after = read_processes(self._connection, self._engine) if waiters else {}
         known = waiters & before.keys() & after.keys()
         return waiters - {id for id in known if after[id].runs_as(before[id])}
-
-    def _counter(self, name: str) -> int | None:
-        query = "SELECT `COUNT` AS value FROM information_schema.INNODB_METRICS WHERE NAME = %s"
-        rows = self._connection.query(query, [name])
-        return rows[0].value if rows else None
 
     def _blind_spots(self) -> Iterator[str]:
         if self._needed_for_rows:
@@ -152,7 +148,4 @@ def _doubted(edge: WaitEdge) -> WaitEdge:
 
 def _without_outsider(edge: WaitEdge) -> WaitEdge:
     """A run takes an unlisted holder for somebody else's connection. Here there is nobody else."""
-    if edge.blocker != OUTSIDER:
-        return edge
-    lock = replace(edge.lock, held_mode=None, queued=False)
-    return WaitEdge(edge.waiter, lock, blind_spot=_NO_HOLDER)
+    return edge.unnamed(_NO_HOLDER) if edge.blocker == OUTSIDER else edge
