@@ -121,6 +121,18 @@ def test_a_byte_order_mark_and_crlf_stay(update):
     )
 
 
+def test_a_link_stays_one_and_its_files_are_found_beside_it(both, tmp_path):
+    real, link = tmp_path / "elsewhere/case.yaml", tmp_path / "case.yaml"
+    real.parent.mkdir()
+    real.write_text(HEAD.replace("steps:", "  - file: more.sql\nsteps:") + f"  - b: {ROW}\n")
+    real.chmod(0o640)
+    link.symlink_to(real)
+    (tmp_path / "more.sql").write_text("SELECT 1;")
+    assert lockprobe.check(link, db=both, update=True).scenarios[0].updated_steps == (2,)
+    assert real.read_text().endswith("expect: blocked forever by a on row\n")
+    assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
+
+
 def test_a_change_that_an_anchor_would_spread_is_refused(update):
     shared = f"  - &step\n    b: {ROW}\n  - a: ROLLBACK\n  - *step\n"
     assert update(shared, passes=False) == shared
