@@ -24,12 +24,15 @@ class Account(models.Model):
         db_table = "accounts"
 
 
-def seconds_each(database: str, reads: int = 200) -> float:
+def seconds_to_read(database: str) -> float:
     started = time.perf_counter()
-    for _ in range(reads):
-        assert Account.objects.using(database).get(pk=10).balance == 100
-    return (time.perf_counter() - started) / reads
+    assert Account.objects.using(database).get(pk=10).balance == 100
+    return time.perf_counter() - started
 
 
-rounds = [[seconds_each(database) for database in settings.DATABASES] for _ in range(25)]
-print(*map(statistics.median, zip(*rounds, strict=True)))
+# Each read is timed by itself, since on a shared machine some are interrupted for far longer.
+taken: dict[str, list[float]] = {database: [] for database in settings.DATABASES}
+for _ in range(40):
+    for database, seconds in taken.items():
+        seconds += (seconds_to_read(database) for _ in range(50))
+print(*map(statistics.median, taken.values()))

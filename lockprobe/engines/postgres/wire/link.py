@@ -23,7 +23,6 @@ from lockprobe.engines.postgres.wire.messages import (
     message,
     read_client_message,
     read_message,
-    read_whole_messages,
     strings,
 )
 from lockprobe.engines.relay import ClientError
@@ -33,7 +32,6 @@ from lockprobe.model.errors import ServerError
 _OWN = b"lockprobe's own"
 _UNPROMPTED = (Server.NOTICE, Server.NOTIFICATION, Server.PARAMETER_STATUS)
 _WITH_SQL = (Client.QUERY, Client.PARSE)
-_GOODBYE = TERMINATE * 2  # The first may only end a COPY.
 _CANCEL_EVERY = 0.2
 _GIVE_UP_AFTER = 20.0
 _CODECS = {"WIN": "cp", "KOI8": "koi8_", "SQL_ASCII": "utf-8"}
@@ -51,7 +49,7 @@ class Link:
         """Why the client was sent away."""
         self._client, self._server, self._cancel = client, server, cancel
         self._next: bytes | None = None
-        self._is_over = self._has_said_goodbye = False
+        self._is_over = False
         self._selector = DefaultSelector()
         for stream in (server, client):
             self._selector.register(stream.socket, EVENT_READ, stream)
@@ -86,12 +84,10 @@ class Link:
                 if has_message(self._server):
                     if not listens:
                         break
-                    for sent in read_whole_messages(self._server):
-                        self._hand_over(sent)
+                    self.pass_back()
                 elif has_client_message(self._client):
                     self._next = read_client_message(self._client)
                     if self._next[0] == Client.TERMINATE:
-                        self._has_said_goodbye = True
                         raise GoneError
                 elif not self._await_bytes(until):
                     break
@@ -153,21 +149,24 @@ class Link:
         return (value and self.text(value)) or None
 
     def pass_all(self, watch: Callable[[str], None]) -> None:
-        """`watch` is shown each message that has SQL in it."""
-        with suppress(GoneError):
-            while sent := self.peek():
-                batch = []
-                while sent:
-                    self.take()
-                    batch.append(sent)
-                    if sent[0] in _WITH_SQL:
-                        watch(self.text(sent))
-                    sent = self.peek(listens=False) if has_message(self._client) else None
-                self.send(b"".join(batch), self.pass_back)
-            if self._has_said_goodbye:  # It counts on what it has sent being done.
-                self.send(_GOODBYE, self.pass_back)
-                while self.is_connected:
-                    self.pass_back()
+        """`watch` is shown each message with SQL. What the server sends is not even looked at."""
+        try:
+            if self._server.buffered:
+                self._pass_bytes()
+            while self._pass_messages(watch):
+                for key, _ in self._selector.select():
+                    if key.data is self._server:
+                        self._pass_bytes()
+                    else:
+                        self._client.fill()
+            # It counts on what it has sent being done. Its own goodbye may only have ended a COPY.
+            self._server.send_listening(TERMINATE, self._pass_bytes)
+            while True:
+                self._pass_bytes()
+        except BadMessageError as error:
+            self.reject(error)
+        except GoneError:
+            pass
 
     def close(self) -> None:
         """A backend keeps its socket open until it has exited, and so has let go of everything."""
@@ -187,13 +186,33 @@ class Link:
         """Raises GoneError when it comes."""
         deadline = monotonic() + _GIVE_UP_AFTER
         while self.is_connected and monotonic() < deadline:
-            self.send(_GOODBYE, self.pass_back)
+            self._server.send_listening(TERMINATE, self._pass_bytes)
             cancel_at = monotonic() + _CANCEL_EVERY
             while monotonic() < cancel_at and readable(self._server, within=_CANCEL_EVERY):
-                self.pass_back()
+                self._pass_bytes()
             self._cancel()  # The client has left a statement running.
         if self.is_connected:
             raise ServerError("the server did not end a program's connection")
+
+    def _pass_messages(self, watch: Callable[[str], None]) -> bool:
+        """All that the client has sent whole. False once it has said goodbye."""
+        messages = []
+        while has_client_message(self._client):
+            messages.append(read_message(self._client))
+        if messages:
+            self._server.send_listening(b"".join(messages), self._pass_bytes)
+        for sent in messages:
+            if sent[0] in _WITH_SQL:
+                watch(self.text(sent))
+            elif sent[0] == Client.TERMINATE:
+                return False
+        return True
+
+    def _pass_bytes(self) -> None:
+        if not self._server.buffered:
+            self._server.fill()
+        self._client.write(self._server.read(self._server.buffered))
+        self._client.flush()
 
     def _await_bytes(self, until: float | None) -> bool:
         """From either end. False if the time has come."""

@@ -106,18 +106,6 @@ def has_message(stream: Stream) -> bool:
     return size >= _HEADER and size > int.from_bytes(stream.peek(_HEADER)[1:])
 
 
-def read_whole_messages(stream: Stream) -> list[bytes]:
-    """All that have come, in one go."""
-    data, messages, at = stream.peek(stream.buffered), [], 0
-    while (
-        at + _HEADER <= (end := at + 1 + int.from_bytes(data[at + 1 : at + _HEADER])) <= len(data)
-    ):
-        messages.append(data[at:end])
-        at = end
-    stream.read(at)
-    return messages
-
-
 def has_client_message(stream: Stream) -> bool:
     size = stream.buffered
     return size >= _HEADER and size >= _checked_size(stream.peek(_HEADER), LONGEST)

@@ -76,7 +76,7 @@ class PostgresRelay(Sender):
             self._link.flush()
 
     def pass_all(self) -> None:
-        self._link.on_log = lambda notice: None
+        """For the setup, whose connections are sent no notices of waits."""
         self._link.pass_all(self._watch)
         self._finish()
 
