@@ -23,6 +23,7 @@ _TEST_FILES = ("conftest.py", "tests.py", "test.py", "factories.py")
 _RUNNERS = ("_pytest.", "unittest.", "django.test.", "django.db.migrations.")
 _FACTORIES = ("factory.", "model_bakery.", "mixer.", "polyfactory.")
 _FIXTURES = {"setUp", "asyncSetUp", "tearDown", "asyncTearDown", "doCleanups", "call_fixture_func"}
+_FIXTURES |= {"setUpClass", "setUpTestData", "tearDownClass", "_pre_setup", "_post_teardown"}
 
 
 def is_test_file(file: str) -> bool:
@@ -81,7 +82,8 @@ class _Hooks:
             if kind is None:
                 kind = self._kinds[frame.f_code] = _kind(frame)
             kinds.append(kind)
-        if "fixture" in kinds or (not test and "runner" in kinds):
+        # What the runner sends around a test, such as its own transaction, has no test above it.
+        if "fixture" in kinds or ("runner" in kinds and not (test and "test" in kinds)):
             return test, None, None
         tests = [at for at, kind in enumerate(kinds) if kind == "test"]
         if "request" in kinds:  # A view is the application's, wherever its file is.
@@ -128,7 +130,7 @@ class _Hooks:
             blocks = vars(module.get_connection(atomic.using)).setdefault("_lockprobe", [])
             _, place, call = (None, None, None) if any(blocks) else self._caller()
             self._serial += 1
-            blocks.append(call and (str(self._serial), place))
+            blocks.append(call and (self._serial, place))
 
         def leaving(atomic: Any, *error: Any) -> Any:
             connection = module.get_connection(atomic.using)
@@ -147,8 +149,9 @@ class _Hooks:
         execute = module.CursorWrapper._execute_with_wrappers
 
         def noting(cursor: Any, *args: Any, **kwargs: Any) -> Any:
-            block = next(filter(None, vars(cursor.db).get("_lockprobe", ())), (None, None))
-            self._note(cursor.db.connection, lambda call: block)
+            blocks = filter(None, vars(cursor.db).get("_lockprobe", ()))
+            serial, place = next(blocks, (None, None))
+            self._note(cursor.db.connection, lambda call: (serial and f"{serial} {call}", place))
             return execute(cursor, *args, **kwargs)
 
         module.CursorWrapper._execute_with_wrappers = noting
@@ -194,7 +197,8 @@ def _kind(frame: FrameType) -> str:
     module, code = f"{frame.f_globals.get('__name__')}.", frame.f_code
     if module.startswith("django.core.handlers."):
         return "request"
-    is_runner, is_test = module.startswith(_RUNNERS), is_test_file(code.co_filename)
+    is_runner = module.startswith(_RUNNERS)
+    is_test = code.co_name.startswith("test_") or is_test_file(code.co_filename)
     if module.startswith(_FACTORIES) or (code.co_name in _FIXTURES and (is_runner or is_test)):
         return "fixture"
     return "runner" if is_runner else "test" if is_test else ""

@@ -66,6 +66,12 @@ def test_django(scan):
     assert ".update(" in parties["shop.tests.Planted.test_add_one"]
 
 
+def test_under_pytest_the_transaction_of_a_django_test_is_not_the_application_s(scan):
+    tests = "shop/tests.py::Safe::test_left_and_right"
+    cell = scan(*PYTEST[:-1], "-p", "manage", tests, folder="django_shop")
+    assert (cell.problem, cell.transactions, cell.findings) == (None, 3, ())
+
+
 def test_sqlalchemy(scan):
     cell = scan(*PYTEST, folder="sqlalchemy_shop")
     assert tables(cell, "same_reads") == {*PLANTED, ("authors",)}

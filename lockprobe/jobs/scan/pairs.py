@@ -6,29 +6,37 @@ from itertools import combinations_with_replacement
 
 from lockprobe.jobs.scan.shapes import Shape
 from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sample, Sent
+from lockprobe.jobs.scan.values import is_random
 from lockprobe.model.names import Isolation
 
 _NAMES = "named locks"
+_NONE: frozenset[str] = frozenset()
+_PLAIN = "(SELECT|UPDATE|DELETE) "
 
 
 @dataclass(frozen=True)
 class Reach:
     """The tables in which one statement may lock."""
 
-    changed: frozenset[str] = frozenset()
-    removed: frozenset[str] = frozenset()
+    changed: frozenset[str] = _NONE
+    removed: frozenset[str] = _NONE
     """Those of `changed` where its lock also stops the check of a foreign key."""
-    added: frozenset[str] = frozenset()
-    keyed: frozenset[str] = frozenset()
+    added: frozenset[str] = _NONE
+    keyed: frozenset[str] = _NONE
     """Those of `added` where another's new row could have the same key."""
-    checked: frozenset[str] = frozenset()
-    swept: frozenset[str] = frozenset()
+    checked: frozenset[str] = _NONE
+    swept: frozenset[str] = _NONE
     """Where it may lock more than the rows that it matches."""
+    holds: bool = True
+    """One that found nothing may wait, but keeps no lock."""
+    sees_new_rows: bool = False
+    """It waits for a row that another has added and not committed."""
 
     def meets(self, other: "Reach") -> bool:
         return bool(
-            self.changed & (other.changed | other.added)
-            or other.changed & self.added
+            self.changed & other.changed
+            or (self.sees_new_rows and self.changed & other.added)
+            or (other.sees_new_rows and other.changed & self.added)
             or self.keyed & other.keyed
             or self.removed & other.checked
             or other.removed & self.checked
@@ -64,13 +72,17 @@ def pairs_of(shapes: Sequence[Shape]) -> Iterator[Pair]:
 def _may_cycle(first: Sequence[Reach], second: Sequence[Reach]) -> bool:
     """The second may hold a lock, or a place in a queue, by the very statement that waits."""
     meetings = [(i, j) for i, a in enumerate(first) for j, b in enumerate(second) if a.meets(b)]
-    return any(i < later and j >= earlier for i, j in meetings for later, earlier in meetings)
+    return any(
+        held < wanted and (taken == stuck or (taken < stuck and second[taken].holds))
+        for held, stuck in meetings
+        if first[held].holds
+        for wanted, taken in meetings
+    )
 
 
 def _reaches(sample: Sample) -> list[Reach]:
     found = [reach(sample, each) for each in (*sample.lead, *sample.statements) if each.locks]
-    is_deferred = any("DEFERRED" in each.sql for each in sample.schema.definitions)
-    if is_deferred and sample.transaction.commits:
+    if sample.schema.defers and sample.transaction.commits:
         found.append(Reach(checked=frozenset().union(*(each.checked for each in found))))
     return found
 
@@ -79,40 +91,60 @@ def reach(sample: Sample, sent: Sent) -> Reach:
     schema, statement, mentions = sample.schema, sent.statement, sample.mentions[sent]
     traits, named = sent.engine.traits, frozenset(mentions.tables)
     if NAMED_LOCK.search(sent.sql):
-        named |= {_NAMES}
-        return Reach(named, named)
-    if schema.runs_code(statement.names):
-        everything = frozenset([*schema.tables, _NAMES])
-        return Reach(everything, everything, checked=everything, swept=named)
+        return Reach(named | {_NAMES}, named)
+    if schema.runs_code(statement.names) or statement.verb == "LOCK":
+        tables = named if statement.verb == "LOCK" else frozenset([*schema.tables, _NAMES])
+        return Reach(tables, tables, tables, tables, tables, named, sees_new_rows=True)
     parents = frozenset(
         parent
         for table in mentions.tables[:1]
         for columns, parent, _ in schema.foreign_keys[table]
         if statement.verb in ("INSERT", "REPLACE", "UPDATE") and statement.names & set(columns)
     )
+    keyed = named if _sets_shared_key(sample, sent) else _NONE
     if statement.is_plain_insert and not statement.locks_rows:
-        keys = [key for table in named for key in schema.unique_keys[table]]
-        chosen = any((table, key[0]) not in sample.generated for table in named for key in keys)
-        return Reach(added=named, keyed=named if chosen else frozenset(), checked=parents)
-    changed = frozenset(schema.below(named)) if statement.has("DELETE|REPLACE") else named
-    selected = {(each.table, each.column) for each in mentions.values if each.selects}
-    by_key = sent.count and any(
-        all((table, column) in selected for column in key)
-        for table in named
-        for key in schema.unique_keys[table]
-    )
+        return Reach(added=named, keyed=keyed, checked=parents)
     # At READ COMMITTED a scan lets go of the rows that do not match.
     has_gaps = traits.locks_scans and sample.transaction.level is not Isolation.READ_COMMITTED
-    sweeps = statement.verb == "LOCK" or (has_gaps and not by_key)
+    holds = has_gaps or sent.count != 0 or not statement.starts(_PLAIN)
+    if not (holds or traits.locks_scans):
+        return Reach(holds=False)
+    cascades = schema.cascades and statement.has("DELETE|REPLACE")
+    changed = frozenset(schema.below(named)) if cascades else named
     keeps_keys = statement.verb == "UPDATE" and not any(
         (each.column,) in schema.unique_keys[each.table] and not each.selects
         for each in mentions.values
     )
     is_weak = traits.key_share_locks and (keeps_keys or statement.has("NO KEY UPDATE"))
-    nothing: frozenset[str] = frozenset()
     return Reach(
         changed,
-        nothing if is_weak else changed,
+        removed=_NONE if is_weak else changed,
+        keyed=keyed,
         checked=parents,
-        swept=named if sweeps else nothing,
+        swept=named if has_gaps and not _is_by_key(sample, sent) else _NONE,
+        holds=holds,
+        sees_new_rows=traits.locks_scans,
+    )
+
+
+def _sets_shared_key(sample: Sample, sent: Sent) -> bool:
+    """It may write a unique key that another request could have too."""
+    mentions = sample.mentions[sent]
+    written = [each for each in mentions.values if not each.selects]
+    private = sample.generated | {(e.table, e.column) for e in written if is_random(e.value)}
+    return sent.statement.verb not in ("SELECT", "DELETE") and any(
+        private.isdisjoint((table, column) for column in key)
+        and (sent.statement.verb != "UPDATE" or any(each.column in key for each in written))
+        for table in mentions.tables[:1]
+        for key in sample.schema.unique_keys[table]
+    )
+
+
+def _is_by_key(sample: Sample, sent: Sent) -> bool:
+    mentions = sample.mentions[sent]
+    selected = {(each.table, each.column) for each in mentions.values if each.selects}
+    return bool(sent.count) and any(
+        all((table, column) in selected for column in key)
+        for table in mentions.tables
+        for key in sample.schema.unique_keys[table]
     )

@@ -11,6 +11,7 @@ from lockprobe.engines.protocol import AnyEngine, Reply, Session
 from lockprobe.engines.suites import SuiteHost, TextRow
 from lockprobe.jobs.scan.evidence import Difference, compare
 from lockprobe.jobs.scan.overlay import Overlay
+from lockprobe.jobs.scan.pairs import reach
 from lockprobe.jobs.scan.schema import Data, Schema
 from lockprobe.jobs.scan.transactions import Sample, Sent
 from lockprobe.model.names import Outcome
@@ -138,7 +139,8 @@ class Bench:
         steps = [*first.steps, *second.steps]
         script = Script((), {each.name: each.settings for each in (first, second)}, tuple(steps))
         runner = _AsItIs(self._engine, script, self._stop)
-        counts = [step.ordinal for step, sent in first.sent.items() if sent and sent.locks]
+        locking = ((step, sent) for step, sent in first.sent.items() if sent and sent.locks)
+        counts = [step.ordinal for step, sent in locking if reach(first.sample, sent).holds]
         for count in reversed(counts):
             trace = runner.play(steps, scheduler=partial(_Switch, first, second, count))
             if not any(each.waits or each.cycle for each in trace):

@@ -1,9 +1,12 @@
 """The tables of one of the suite's databases, and how their keys are tied together."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from lockprobe.engines.suites import Catalog, TextRow
 from lockprobe.model.tables import Table
+
+_CASCADES = re.compile("ON (DELETE|UPDATE) (CASCADE|SET)")
 
 Data = Mapping[str, Sequence[TextRow]]
 """By the table's name."""
@@ -17,6 +20,8 @@ class Schema:
     def __init__(self, catalog: Catalog) -> None:
         self.definitions = catalog.definitions
         self.code = [each for each in self.definitions if each.code]
+        self.cascades = any(_CASCADES.search(each.sql) for each in self.definitions)
+        self.defers = any("INITIALLY DEFERRED" in each.sql for each in self.definitions)
         self.tables: dict[str, Table] = {each.bare_name.lower(): each for each in catalog.tables}
         names = {each.name: name for name, each in self.tables.items()}
         self.columns = {

@@ -90,7 +90,8 @@ def reached(schema: Schema, writes: Writes) -> set[str]:
     if EVERYTHING in writes or schema.runs_code({name for name, _ in writes}):
         return set(schema.tables)
     known = [(name, cascades) for name, cascades in writes if name in schema.tables]
-    return {name for name, _ in known} | schema.below(name for name, cascades in known if cascades)
+    removed = [name for name, cascades in known if cascades and schema.cascades]
+    return {name for name, _ in known} | schema.below(removed)
 
 
 def _read(

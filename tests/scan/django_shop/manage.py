@@ -6,6 +6,7 @@ import django
 import pymysql
 from django.conf import settings
 from django.core.management import execute_from_command_line
+from django.test.utils import setup_databases
 
 url = urlsplit(os.environ["DATABASE_URL"])
 pymysql.version_info = (2, 2, 1, "final", 0)
@@ -26,4 +27,12 @@ settings.configure(
     DEFAULT_AUTO_FIELD="django.db.models.AutoField",
 )
 django.setup()
-execute_from_command_line(sys.argv)
+
+
+def pytest_sessionstart():
+    """For `pytest -p manage`."""
+    setup_databases(verbosity=0, interactive=False)
+
+
+if __name__ == "__main__":
+    execute_from_command_line(sys.argv)
