@@ -1,17 +1,26 @@
 """Finds the steps that behave differently on a new server, and says why."""
 
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Hashable, Iterator
+from itertools import count, takewhile
 
 from lockprobe.diagnosis.contents import content
 from lockprobe.diagnosis.levels import level_of
 from lockprobe.diagnosis.steps import Explanation, Fact, explain_step
-from lockprobe.diagnosis.wording import listing, plural, returned_rows, step_list, step_name
+from lockprobe.diagnosis.wording import (
+    listing,
+    main_verb,
+    plural,
+    returned_rows,
+    step_list,
+    step_name,
+)
 from lockprobe.model.changes import Change, ChangeKind, Move, ScenarioMoves
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.programs import ProgramResult
 from lockprobe.model.results import Cell, ScenarioResult, StepResult
-from lockprobe.model.scenario import Step
+from lockprobe.model.scenario import ByEngine, Scenario, Step
+from lockprobe.sql.drivers import landmarks
+from lockprobe.sql.shorten import shorten
 from lockprobe.sql.statement import Statement, main_statement, split
 
 # These follow from an earlier step's outcome. If that changed, it is the change to report.
@@ -25,30 +34,67 @@ def find_moves(result: ScenarioResult, levels: int) -> ScenarioMoves:
     for start in range(0, len(result.cells), 2 * levels):
         for place in range(start, start + levels):
             before, after = result.cells[place], result.cells[place + levels]
-            changes: list[Change] = []
-            changed_sessions = set()
-            for step in result.scenario.steps if before.steps and after.steps else ():
-                for kind in _kinds(step, before, after, step.session in changed_sessions):
-                    changes.append(Change(kind, step.number))
-                    changed_sessions.add(step.session)
+            changes = list(_changes(result.scenario, before, after))
             changes.sort(key=lambda change: list(ChangeKind).index(change.kind))
             moves.append(Move(before, after, tuple(changes)))
     return ScenarioMoves(result, tuple(moves))
 
 
+def _changes(scenario: Scenario, before: Cell, after: Cell) -> Iterator[Change]:
+    if not (before.steps and after.steps):
+        return
+    changed_sessions = set()
+    for step in scenario.steps:
+        pair = (before.result(step.number), after.result(step.number))
+        is_program = step.session in scenario.programs
+        pairs = _like_statements(step, before, after) if is_program else [pair]
+        differing = [each for each in pairs if _rows_differ(step.sql, before, after, *each)]
+        for kind in _kinds(step, before, after, step.session in changed_sessions, bool(differing)):
+            yield Change(kind, step.number, *(differing[0] if kind is ChangeKind.ROWS else pair))
+            changed_sessions.add(step.session)
+    for invariant, old, new in zip(scenario.after, before.after, after.after, strict=True):
+        if _rows_differ(invariant.sql, before, after, old, new):
+            yield Change(ChangeKind.ROWS, None, old, new)
+
+
+def _like_statements(step: Step, before: Cell, after: Cell) -> list[tuple[StepResult, StepResult]]:
+    """A program's SQL differs by engine, so they are paired by their verbs and tables."""
+
+    def by_likeness(cell: Cell) -> dict[Hashable, StepResult]:
+        engine, found = cell.server.engine, dict[Hashable, StepResult]()
+        for each in cell.steps:
+            if each.scenario_step == step.number and not each.is_housekeeping:
+                name = (main_verb(each.sql, engine), next(landmarks(each.sql, engine), "").lower())
+                found[next((name, n) for n in count() if (name, n) not in found)] = each
+        return found
+
+    old, new = by_likeness(before), by_likeness(after)
+    return [(each, new[key]) for key, each in old.items() if key in new]
+
+
 def explain_change(move: Move, change: Change) -> Explanation:
-    old, new = (cell.result(change.step) for cell in (move.before, move.after))
+    old, new = change.old, change.new
     if change.kind is ChangeKind.FAILS and not new.error:
         return _explain_exit(move, new.session)
+    if change.step is None:
+        rows = (("before", returned_rows(old)), ("after", returned_rows(new)))
+        return Explanation(f"The steps leave other rows for: {new.name or shorten(new.sql)}", rows)
+    side = (
+        (old, move.before)
+        if change.kind is ChangeKind.UNPROTECTED and old.scenario_step
+        else (new, move.after)
+    )
     name = (
-        step_name(new, move.after.server.engine)
-        if new.number
+        step_name(side[0], side[1].server.engine)
+        if side[0].number
         else f"{new.session}'s step {change.step}"
     )
     facts: list[Fact] = [("before", _state(old)), ("after", _state(new))]
     if change.kind is ChangeKind.ROWS:
         effect = "matches other rows" if new.rows is None else "returns different rows"
-        return Explanation(f"{name} {effect}.", (*facts, *_why_rows_differ(move, change.step)))
+        return Explanation(
+            f"{name} {effect}.", (*facts, *_why_rows_differ(move, change, change.step))
+        )
     if change.kind is ChangeKind.UNPROTECTED:
         lost = "fails" if old.error else "waits"
         headline = f"{name} no longer {lost}, so what that prevented can now happen."
@@ -77,7 +123,9 @@ def _root_cause(cell: Cell, step: StepResult) -> Explanation | None:
     return next(filter(None, (explain_step(cell, each) for each in own)), None)
 
 
-def _kinds(step: Step, before: Cell, after: Cell, follows_change: bool) -> Iterator[ChangeKind]:
+def _kinds(
+    step: Step, before: Cell, after: Cell, follows_change: bool, rows_differ: bool
+) -> Iterator[ChangeKind]:
     old, new = before.result(step.number), after.result(step.number)
     if step.is_implied and not new.error:
         codes = [_program(cell, step.session).exit_code for cell in (before, after)]
@@ -91,7 +139,7 @@ def _kinds(step: Step, before: Cell, after: Cell, follows_change: bool) -> Itera
         if len(outcomes) > 1 or len(undone) > 1:
             yield ChangeKind.FAILS if new.error else ChangeKind.WAITS
         return
-    if _rows_differ(step, before, after):
+    if rows_differ:
         yield ChangeKind.ROWS
     if new.blocked and not old.blocked:
         yield ChangeKind.WAITS
@@ -100,11 +148,15 @@ def _kinds(step: Step, before: Cell, after: Cell, follows_change: bool) -> Itera
         yield ChangeKind.UNPROTECTED
 
 
-def _rows_differ(step: Step, before: Cell, after: Cell) -> bool:
-    first, second = before.result(step.number), after.result(step.number)
+def _rows_differ(
+    sql: ByEngine, before: Cell, after: Cell, first: StepResult, second: StepResult
+) -> bool:
     old, new = content(first, before.server.engine), content(second, after.server.engine)
     # GET_LOCK and pg_advisory_lock are bound to differ, as are any two calls that read no table.
-    is_same_sql = step.sql[before.server.engine].value == step.sql[after.server.engine].value
+    is_same_sql = (
+        sql[before.server.engine].value == sql[after.server.engine].value
+        and not first.scenario_step
+    )
     is_call = Statement(second.sql, after.server.engine).starts("SELECT(?!.* FROM )")
     if old is None or new is None or (is_call and not is_same_sql):
         return False
@@ -124,12 +176,12 @@ def _state(step: StepResult) -> str:
     return state if step.affected is None else f"{state}, matching {plural(step.affected, 'row')}"
 
 
-def _why_rows_differ(move: Move, number: int) -> Iterator[Fact]:
-    earlier = sorted({change.step for change in move.changes if change.step < number})
-    also = [change.kind for change in move.changes if change.step == number]
+def _why_rows_differ(move: Move, change: Change, number: int) -> Iterator[Fact]:
+    earlier = sorted({each.step for each in move.changes if each.step and each.step < number})
+    also = [each.kind for each in move.changes if each.step == number]
     if earlier:
         yield ("follows", f"the change in {step_list(earlier)}")
-    old, new = (_view(cell, number) for cell in (move.before, move.after))
+    old, new = _view(move.before, change.old), _view(move.after, change.new)
     if len(also) > 1:
         yield "why", "it waits on one server only, and there it meets the other session's work"
     elif old != new:
@@ -141,9 +193,9 @@ def _why_rows_differ(move: Move, number: int) -> Iterator[Fact]:
         )
 
 
-def _view(cell: Cell, number: int) -> str:
+def _view(cell: Cell, step: StepResult) -> str:
     """Which data a step reads."""
-    step, engine = cell.result(number), cell.server.engine
+    engine = cell.server.engine
     level = level_of(cell, step)
     is_plain = main_statement(step.sql, engine).is_plain_read
     if engine.traits.reads_uncommitted and is_plain and level is Isolation.READ_UNCOMMITTED:

@@ -11,6 +11,7 @@ from lockprobe.model.values import Value
 from lockprobe.sql.statement import is_ordered
 
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) \d\d:\d\d:\d\d(?:\.\d+)?(?:[+-][\d:]+)?")
+_UUID = re.compile(r"\b[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}\b")
 
 
 def content(result: StepResult, engine: EngineName) -> Hashable:
@@ -21,8 +22,14 @@ def content(result: StepResult, engine: EngineName) -> Hashable:
         return result.affected
     if result.rows_left_out:  # Which rows come first may differ between servers.
         return (result.row_count,)
-    rows = tuple(tuple(map(_without_clock, row)) for row in result.rows)
+    steady = _without_lots if result.scenario_step else _without_clock
+    rows = tuple(tuple(map(steady, row)) for row in result.rows)
     return rows if is_ordered(result.sql, engine) else frozenset(Counter(rows).items())
+
+
+def _without_lots(value: Value) -> Value:
+    """A program makes new ids in every run."""
+    return _without_clock(_UUID.sub("id", value) if isinstance(value, str) else value)
 
 
 def _without_clock(value: Value) -> Value:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from lockprobe.model.errors import ExitCode
-from lockprobe.model.results import Cell, RunResult, ScenarioResult, Status
+from lockprobe.model.results import Cell, RunResult, ScenarioResult, Status, StepResult
 
 
 class ChangeKind(StrEnum):
@@ -20,7 +20,11 @@ class ChangeKind(StrEnum):
 @dataclass(frozen=True)
 class Change:
     kind: ChangeKind
-    step: int
+    step: int | None
+    """None for an invariant's query."""
+    old: StepResult
+    new: StepResult
+    """Of a program's step, the statements that differ."""
 
 
 @dataclass(frozen=True)

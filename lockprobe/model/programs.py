@@ -60,6 +60,11 @@ def connection_name(program: str, count: int) -> str:
     return program if count == 1 else f"{program}{_OF}{count}"
 
 
+def as_name(session: str) -> str:
+    """One that a scenario file can hold."""
+    return session.replace(_OF, "-")
+
+
 def owner(session: str) -> str:
     """What the scenario calls it."""
     return session.partition(_OF)[0]

@@ -55,7 +55,7 @@ def changes_report(comparison: Comparison, *, verbose: bool = False) -> Iterator
         yield from _not_compared(scenario)
     for kind, (title, _) in _TITLES.items():
         alike = grouped(
-            ((move.after.result(change.step).where, explain_change(move, change)), name)
+            ((change.new.where, explain_change(move, change)), name)
             for name, move in moves
             for change in move.changes
             if change.kind is kind
@@ -112,7 +112,10 @@ def _entries(move: Move) -> list[Entry]:
         return [Entry("n/a", Tone.FAINT)] * len(ChangeKind)
     if not move.was_compared:
         return [Entry("?", Tone.BAD)] * len(ChangeKind)
-    steps = ([str(each.step) for each in move.changes if each.kind is kind] for kind in ChangeKind)
+    steps = (
+        [str(each.step or "after") for each in move.changes if each.kind is kind]
+        for kind in ChangeKind
+    )
     return [
         Entry(", ".join(each), Tone.WARNING) if each else Entry("-", Tone.FAINT) for each in steps
     ]

@@ -1,6 +1,7 @@
 """What `explore` shows: how far each cell was searched, then each finding with its order."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 from lockprobe.diagnosis.steps import Explanation, explain_step
 from lockprobe.diagnosis.wording import plural
@@ -13,7 +14,7 @@ from lockprobe.model.exploration import (
 )
 from lockprobe.model.names import Outcome
 from lockprobe.model.races import Race
-from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult
+from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult, WaitEnd
 from lockprobe.report.blocks import Block, Callout, Entry, Heading, Paragraph, TableBlock, Tone
 from lockprobe.report.comparison import absent, by_params, column_heads, sweep_rows
 from lockprobe.report.places import Places, grouped
@@ -129,7 +130,7 @@ def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
         # Shrinking has left only the housekeeping that matters, where it could shrink.
         is_whole = bool(finding.broken or finding.failed)
         steps = [step for step in finding.cell.steps if not (is_whole and step.is_hidden)]
-        order = [(f"{step.number} {step.session}", _statement(step)) for step in steps]
+        order = [(f"{at} {step.session}", _statement(step)) for at, step in enumerate(steps, 1)]
         expected = ", which the scenario expects" if finding.is_expected else ""
         length = plural(len(steps or finding.order), "step")
         headline = f"{finding.kind.noun}{expected}. It takes {length}:"
@@ -186,9 +187,18 @@ def _cause(finding: Finding) -> Explanation:
         headline = f"{program.session} fails with {program.ending}: {program.command}"
         return Explanation(headline, tuple(output_facts(program)))
     cell = finding.cell
-    shown = (step for step in cell.steps if _shows(step, finding.kind))
+    shown = (_unended(step) for step in cell.steps if _shows(step, finding.kind))
     causes = filter(None, (explain_step(cell, step) for step in shown))
     return next(causes, Explanation(cell.reason or _RACE))
+
+
+def _unended(step: StepResult) -> StepResult:
+    """Shrinking leaves out what would release a wait, so nothing is said of its end."""
+    waits = (
+        replace(each, end=WaitEnd.RELEASED) if each.end is WaitEnd.NEVER else each
+        for each in step.waits
+    )
+    return replace(step, waits=tuple(waits))
 
 
 def _coverage(cells: Sequence[CellExploration], places: Places) -> Iterator[Block]:

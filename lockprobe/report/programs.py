@@ -7,6 +7,7 @@ from lockprobe.model.programs import ProgramResult
 from lockprobe.model.results import ScenarioResult
 from lockprobe.report.blocks import Block, Callout, Paragraph, Tone, Verbatim
 from lockprobe.report.places import Places, grouped
+from lockprobe.sql.shorten import shorten
 
 
 def program_findings(result: ScenarioResult, places: Places) -> Iterator[Block]:
@@ -35,6 +36,14 @@ def program_findings(result: ScenarioResult, places: Places) -> Iterator[Block]:
             headline = f"{program.session} fails with {program.ending}: {program.command}"
             yield Callout(where, headline, tone=Tone.BAD)
             yield from [Verbatim(program.output)] * bool(program.output)
+
+
+def stops(result: ScenarioResult) -> Iterator[Block]:
+    """A run with no wait proves little if `until` found another statement than was meant."""
+    cell = next(each for each in result.cells if each.steps)
+    found = ((step, cell.result(step.number)) for step in result.scenario.steps if step.until)
+    if facts := [(f"{step.number} {step.session}", shorten(sent.sql)) for step, sent in found]:
+        yield Callout("The steps stopped after", "", facts)
 
 
 def output_facts(program: ProgramResult) -> list[tuple[str, str]]:

@@ -13,7 +13,7 @@ from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Ve
 from lockprobe.report.comparison import by_params, comparison, result_summary, results_differ
 from lockprobe.report.details import cell_details
 from lockprobe.report.places import Places, grouped
-from lockprobe.report.programs import program_findings
+from lockprobe.report.programs import program_findings, stops
 from lockprobe.report.remedies import remedy_report
 from lockprobe.sql.shorten import shorten
 
@@ -183,4 +183,5 @@ def _verdict(result: ScenarioResult) -> Iterator[Block]:
     if not cells:
         yield Paragraph(f"Nothing ran. {result.cells[0].reason}", Tone.WARNING)
     elif all(cell.status is Status.RAN for cell in cells) and outcomes <= {Outcome.OK}:
+        yield from stops(result)
         yield Paragraph("No wait in this order, with this data.", Tone.GOOD)

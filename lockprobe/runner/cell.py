@@ -122,5 +122,9 @@ def _explain(
     unfit = {name: state for name, state in trace.conditions.items() if state != Condition()}
     after = after_results(script, trace, engine.guards)
     sessions = {**runner.script.sessions, **script.sessions}
-    summaries = summarize(runner.script, steps, trace.programs) if trace.programs else ()
+    summaries = (
+        summarize(runner.script, steps, trace.programs, engine.server.engine)
+        if trace.programs
+        else ()
+    )
     return Ending(steps, notes, unfit, count, after, sessions, trace.programs, summaries)

@@ -42,17 +42,20 @@ class ScriptRunner:
         """
         steps = [action for action in order if isinstance(action, BoundStep)]
         values, seconds = SavedValues(steps, saved or {}), seconds or self.engine.guards.cell
+        engine = self.engine.server.engine
         with self.fresh_database() as notes:
             trace = Trace(saved=values.values, notes=notes, has_programs=bool(self.script.programs))
             with self._recorder(self.script, steps, values, trace, detail) as recorder:
-                recorder.run(scheduler(trace) if scheduler else FixedOrder(order, trace), seconds)
+                recorder.run(
+                    scheduler(trace) if scheduler else FixedOrder(order, trace, engine), seconds
+                )
                 at_the_end(trace, recorder)
             # By now the sessions have gone, and with them whatever they had not committed.
             if with_after and self.script.after and trace.is_finished:
                 script, trace.after = self.script.afterwards, Trace()
                 values = SavedValues(script.steps, trace.saved)
                 with self._recorder(script, script.steps, values, trace.after) as recorder:
-                    recorder.run(FixedOrder(script.order, trace.after), seconds)
+                    recorder.run(FixedOrder(script.order, trace.after, engine), seconds)
         return trace
 
     def as_sent(self, trace: Trace) -> "ScriptRunner":

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lockprobe.model.names import Outcome
+from lockprobe.model.names import EngineName, Outcome
 from lockprobe.model.programs import ProgramResult
 from lockprobe.model.results import StepResult, WaitEnd
 from lockprobe.model.scenario import Pause
 from lockprobe.model.script import BoundStep, ProgramStep, Script
-from lockprobe.sql.drivers import has_text
+from lockprobe.sql.drivers import runs_text
+from lockprobe.sql.shorten import shorten
 
 _WORST_FIRST = (
     Outcome.UNKNOWN,
@@ -24,12 +25,16 @@ _WORST_FIRST = (
     Outcome.ABORTED,
     Outcome.OK,
 )
+_MOST_SHOWN = 5
 _NEVER_RELEASED = "An earlier statement was never released."
 _DOES_NOT_COUNT = " Connection set-up, pings and catalogue reads do not count."
 
 
 def summarize(
-    script: Script, statements: Sequence[StepResult], programs: Sequence[ProgramResult]
+    script: Script,
+    statements: Sequence[StepResult],
+    programs: Sequence[ProgramResult],
+    engine: EngineName,
 ) -> tuple[StepResult, ...]:
     ends = {each.session: each for each in programs}
     summaries = []
@@ -38,12 +43,14 @@ def summarize(
         if isinstance(step, BoundStep):
             summaries += own or [_unsent(step, Outcome.NOT_RUN, _NEVER_RELEASED)]
         else:
-            summaries.append(_summary(step, own, ends[step.session]))
+            summaries.append(_summary(step, own, ends[step.session], engine))
     return tuple(summaries)
 
 
-def _summary(step: ProgramStep, own: list[StepResult], end: ProgramResult) -> StepResult:
-    alike = [each for each in own if step.until and has_text(each.sql, step.until)]
+def _summary(
+    step: ProgramStep, own: list[StepResult], end: ProgramResult, engine: EngineName
+) -> StepResult:
+    alike = [each for each in own if step.until and runs_text(each.sql, step.until, engine)]
     sought = [each for each in alike if not each.is_housekeeping]
     # A driver may probe for what the server lacks, and expects that to fail.
     counted = [each for each in own if each.waits or not each.is_housekeeping]
@@ -51,6 +58,8 @@ def _summary(step: ProgramStep, own: list[StepResult], end: ProgramResult) -> St
     is_skipped = not (own or step.is_implied or end.limit) and end.exit_code is None
     if is_skipped or (step.until and not (sought or stuck)):
         why = _why_not_reached(step, end) + _DOES_NOT_COUNT * bool(alike)
+        if sent := list(dict.fromkeys(shorten(each.sql, 70) for each in counted))[:_MOST_SHOWN]:
+            why += f" It sent: {'; '.join(sent)}"
         counted.append(_unsent(step, Outcome.NOT_RUN, why))
     candidates = [*stuck, *sought, *counted, _unsent(step, Outcome.OK)]
     worst = min(candidates, key=lambda each: _WORST_FIRST.index(each.outcome))

@@ -8,6 +8,7 @@ from lockprobe.scenario.mistakes import quote
 from lockprobe.scenario.nodes import Scalar
 
 _SHELL_WORD = re.compile(r"\|\|?|&&?|;|[12&]?>.*|<")
+_ADDRESS_VARIABLE = re.compile(r"\$\{?(DATABASE_URL|PG[A-Z]+|MYSQL_[A-Z_]+)\}?")
 _VARIABLE = r"[A-Za-z_]\w*"
 
 
@@ -21,6 +22,12 @@ def check_line(line: Scalar) -> None:
         raise line.mistake("There is no command here.")
     if re.match(f"{_VARIABLE}=", words[0]):
         raise line.mistake("A command runs with no shell. Put its variables under 'env'.")
+    for word in (each for each in words if _ADDRESS_VARIABLE.fullmatch(each)):
+        raise line.mistake(
+            f"A command runs with no shell, so nothing fills in {word}. Write ${{db.url}}, or"
+            " ${db.host}, port, user, password or name.",
+            word=word,
+        )
     for word in filter(_SHELL_WORD.fullmatch, words):
         if word in line.split():
             problem = f"A command runs with no shell, so {quote(word)} would be an argument."

@@ -11,6 +11,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarStri
 
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import GROUPS, EngineName
+from lockprobe.model.programs import as_name
 from lockprobe.model.scenario import (
     ByEngine,
     Command,
@@ -47,7 +48,9 @@ def to_yaml(scenario: Scenario, folder: Path) -> str:
         },
         "setup": [_setup(entry, moved) for entry in scenario.setup],
         "sessions": {
-            name: (_command(scenario.programs[name], moved) if name in scenario.programs else {})
+            as_name(name): (
+                _command(scenario.programs[name], moved) if name in scenario.programs else {}
+            )
             | {setting: text.value for setting, text in vars(pins).items() if text}
             for name, pins in scenario.sessions.items()
         },
@@ -100,7 +103,7 @@ def _step(step: Step | Pause, is_program: bool) -> object:
     extras = {"name": step.name or (step.source and str(step.source)), "save": step.save}
     stretch = {"until": _by_engine(step.until)} if step.until else {"finish": True}
     return {
-        step.session: stretch if is_program else _by_engine(step.sql),
+        as_name(step.session): stretch if is_program else _by_engine(step.sql),
         **{key: value for key, value in extras.items() if value},
     }
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from lockprobe.model.names import EngineName
-from lockprobe.sql.statement import Statement, main_statement
+from lockprobe.sql.statement import Statement, main_statement, split
 
 _CATALOG = re.compile(r"pg_\w+|information_schema|mysql")
 _MEETS_OTHERS = re.compile(
@@ -30,6 +30,14 @@ def is_housekeeping(statement: Statement) -> bool:
     if tables := set(_tables(statement)) - {"dual"}:
         return all(map(_CATALOG.fullmatch, tables))
     return all(map(_ASKS_ABOUT_THE_SESSION.fullmatch, _calls(statement)))
+
+
+def runs_text(sql: str, text: str, engine: EngineName) -> bool:
+    """To prepare a statement is not yet to run it."""
+    is_only_prepared = all(
+        each.begins or each.starts("PREPARE (?!TRANS)") for each in split(sql, engine)
+    )
+    return has_text(sql, text) and not (is_only_prepared and has_text(sql, "PREPARE"))
 
 
 def has_text(sql: str, text: str) -> bool:

@@ -107,6 +107,7 @@ class TestVerdicts:
     def test_the_library_describes_it(self, lab):
         result = lockprobe.explore(loads(SERIAL), db=lab.databases, isolation="read-committed")
         assert "A deadlock. It takes 6 steps" in lockprobe.describe(result)
+        assert "never released" not in lockprobe.describe(result)
 
     def test_a_step_of_several_statements_is_pointed_out(self, lab):
         cell = explore(

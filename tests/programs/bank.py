@@ -70,6 +70,28 @@ def poll(pause="0"):
         connection.commit()
 
 
+def listen():
+    (connection := connect()).autocommit = True
+    send(connection, "LISTEN work")
+    while True:
+        send(connection, "UPDATE accounts SET owner = 'seen' WHERE owner = 'new'")
+        list(connection.notifies(stop_after=1))
+
+
+def enqueue():
+    send(connection := connect(), "INSERT INTO accounts (id, owner) VALUES (40, 'new')")
+    send(connection, "NOTIFY work")
+    connection.commit()
+
+
+def start_up(connection):
+    connection.autocommit = True
+    if not send(connection, "SELECT 1 FROM information_schema.tables WHERE table_name = 'queues'"):
+        send(connection, "CREATE TABLE IF NOT EXISTS queues (id INT)")
+        send(connection, "INSERT INTO queues VALUES (1)")
+    assert send(connection, "SELECT id FROM queues")
+
+
 def leave_open():
     send(connect(), "UPDATE accounts SET balance = 0 WHERE id = 10")
     os._exit(0)

@@ -149,10 +149,39 @@ class TestOnOneEngine:
         ]
 
     def test_only_a_limit_of_its_own_lets_a_loop_pass(self, lab, monkeypatch):
-        monkeypatch.setattr("lockprobe.runner.stepping.program_actor.PROGRAM_STATEMENTS", 9)
+        monkeypatch.setattr("lockprobe.runner.stepping.allowance.PROGRAM_STATEMENTS", 9)
         (difference,) = check(lab, worker="poll").differences
         assert difference.observed == "ended by its max_statements of 9"
         assert explore(lab, loads(text(worker="poll"))).exit_code == 3
+
+    def test_an_idle_worker_is_not_ended_before_its_work_has_come(self, lab):
+        sessions = {
+            "worker": {"command": f"{BANK} listen", "max_time": "3s"},
+            "web": {"command": f"{BANK} enqueue"},
+        }
+        after = [{"sql": "SELECT owner FROM accounts", "rows": ["seen"]}]
+        setup = ["CREATE TABLE accounts (id INT, owner TEXT)"]
+        scenario = {"setup": setup, "sessions": sessions, "after": after}
+        assert lockprobe.check(scenario, db=lab.databases, isolation="read-committed").passed
+
+    def test_a_search_that_a_limit_bounds_is_never_called_complete(self, lab):
+        cell = explore(lab, loads(text("    max_statements: 3", worker="poll")))
+        assert (cell.is_complete, cell.exit_code) == (False, 0)
+
+    def test_catalogue_reads_are_reordered_once_a_step_runs_ddl(self, lab):
+        def start_up(address):
+            bank.start_up(bank.connect(address.url))
+
+        cell = explore(lab, {"sessions": {"a": start_up, "b": start_up}})
+        assert [each.kind for each in cell.findings] == ["program_failed"]
+
+    def test_update_does_not_record_a_misspelt_text(self, lab, tmp_path):
+        (path := tmp_path / "s.yaml").write_text(
+            text("steps:\n  - a: {until: UPDTE}", a="withdraw")
+        )
+        result = lockprobe.check(path, db=lab.databases, isolation="read-committed", update=True)
+        assert (result.exit_code, "expect" in path.read_text()) == (1, False)
+        assert "It sent: BEGIN; SELECT balance" in " ".join(lockprobe.describe(result).split())
 
     def test_a_text_that_never_comes_is_not_ok(self, lab):
         result = check(lab, "steps:\n  - a: {until: SKIP LOCKED}", a="withdraw")
@@ -263,7 +292,7 @@ def test_a_finding_is_saved_as_an_order_and_as_sql_and_both_deadlock(target, tmp
 
 
 @pytest.mark.on("mariadb")
-def test_a_move_shows_the_step_that_changes_and_the_program_that_begins_to_fail(target):
+def test_a_move_shows_the_step_that_changes(target):
     steps = "steps:\n  - a: {until: SELECT}\n  - b: {finish: true}"
     scenario = loads(text(steps, a="withdraw", b="withdraw"))
     strict = f"{target}+innodb_snapshot_isolation=ON"
@@ -316,3 +345,25 @@ def test_what_would_change_a_program_is_refused(arguments, tmp_path):
         2,
         True,
     )
+
+
+@pytest.mark.on("postgres")
+def test_a_move_compares_what_a_program_reads_and_what_it_leaves(target):
+    def note_setting(address):
+        connection = bank.connect(address.url)
+        bank.send(
+            connection, "INSERT INTO seen VALUES (current_setting('work_mem'), gen_random_uuid())"
+        )
+        bank.send(connection, "SELECT id FROM seen")
+        bank.send(connection, "SELECT setting FROM seen")
+        connection.commit()
+
+    after = [{"sql": "SELECT setting FROM seen", "rows": []}]
+    setup = ["CREATE TABLE seen (setting TEXT, id UUID)"]
+    scenario = {"setup": setup, "sessions": {"a": note_setting}, "after": after}
+    result = lockprobe.compare(scenario, db=[target, f"{target}+work_mem=5MB"])
+    changes = result.scenarios[0].moves[0].changes
+    assert [(each.step, each.new.rows) for each in changes] == [
+        (1, (("5MB",),)),
+        (None, (("5MB",),)),
+    ]

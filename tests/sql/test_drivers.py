@@ -3,7 +3,7 @@
 import pytest
 
 from lockprobe.model.names import EngineName
-from lockprobe.sql.drivers import has_text, is_housekeeping, landmarks
+from lockprobe.sql.drivers import has_text, is_housekeeping, landmarks, runs_text
 from lockprobe.sql.statement import Statement
 
 PG, MY = EngineName.POSTGRES, EngineName.MYSQL
@@ -61,6 +61,12 @@ def test_work(engine, sql):
 )
 def test_until(sql, text, has_it):
     assert has_text(sql, text) is has_it
+
+
+def test_to_prepare_is_not_to_run():
+    claim = "SELECT id FROM jobs FOR UPDATE"
+    assert runs_text(f"PREPARE unused AS SELECT 1; {claim}", "FOR UPDATE", PG)
+    assert not runs_text(f"BEGIN; PREPARE claim AS {claim}", "FOR UPDATE", PG)
 
 
 def test_landmarks_hold_no_value():

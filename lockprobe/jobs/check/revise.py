@@ -7,7 +7,7 @@ from itertools import product
 from lockprobe.jobs.check.fit import fit
 from lockprobe.jobs.check.judge import OK, allowed, meets, observed
 from lockprobe.model.errors import ExitCode, InputError
-from lockprobe.model.names import GROUPS, EngineName, Isolation, series
+from lockprobe.model.names import GROUPS, EngineName, Isolation, Outcome, series
 from lockprobe.model.results import Cell
 from lockprobe.model.scenario import Expectation, Point, Scenario, Selector, Step
 from lockprobe.scenario.params import combinations
@@ -36,7 +36,15 @@ def revise(scenario: Scenario, cells: Sequence[Cell]) -> dict[int, Rules]:
 def _can_be_recorded(scenario: Scenario, cell: Cell) -> bool:
     """After an `error` or an `unknown` the other steps' outcomes mean little."""
     declared = all(label in scenario.params[name] for name, label in cell.params.items())
-    return bool(cell.steps) and cell.exit_code is ExitCode.OK and declared
+    return (
+        bool(cell.steps) and cell.exit_code is ExitCode.OK and declared and not _misses_a_text(cell)
+    )
+
+
+def _misses_a_text(cell: Cell) -> bool:
+    """A misspelt `until` must not become a test that passes."""
+    ended = {each.session for each in cell.programs if each.exit_code is not None or each.limit}
+    return any(each.outcome is Outcome.NOT_RUN and each.session in ended for each in cell.summaries)
 
 
 def _change(scenario: Scenario, step: Step, cell: Cell) -> Allowed | None:

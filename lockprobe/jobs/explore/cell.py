@@ -34,6 +34,11 @@ from lockprobe.scenario.prepare import prepare
 # Shrinking is greedy, so different witnesses can end at different lengths.
 _WITNESSES = 3
 _REPORT_EVERY = 2.0
+_NOT_REPEATABLE = (
+    "An order did not come out the same way when it was played again: the server decided a race,"
+    " or a program goes by a timer or uses several connections at once. For a program, try a pool"
+    " of one, or a single pass of its loop."
+)
 
 
 def search_cell(
@@ -83,10 +88,10 @@ def _gap(search: Search, tally: Tally, budget: Budget) -> tuple[str | None, bool
         why = f"The budget ran out; those with the fewest switches came first. Raise {option}."
         return why, is_given
     if search.lost_branches:
-        return "An order did not come out the same way when it was played again.", False
-    for program in tally.cut_short.values():
-        if not program.is_limit_given:
-            return f"{program.session} was {program.ending}. {NO_EXIT}", False
+        return _NOT_REPEATABLE, False
+    for program in sorted(tally.cut_short.values(), key=lambda each: each.is_limit_given):
+        why = f"{program.session} was {program.ending}, so it was not tried in every order."
+        return (why, True) if program.is_limit_given else (f"{why} {NO_EXIT}", False)
     return None, False
 
 

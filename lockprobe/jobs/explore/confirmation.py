@@ -12,6 +12,8 @@ from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.runner.stepping.trace import ObservedWait, Trace
 from lockprobe.sql.statement import split
 
+_DEFINES = r"(CREATE|ALTER|DROP|RENAME) (?!TEMP)"
+
 
 class Footprints:
     """A statement is taken at its word when it is first sent, and confirmed after that play."""
@@ -23,6 +25,8 @@ class Footprints:
         self.shape = cache(self._shape)
         self._is_confirmed: dict[Hashable, bool] = {}
         self._is_schema_wrong = False
+        self.catalog_changes = False
+        """A step has defined something, so it matters when a program reads the catalogue."""
 
     def of(self, sql: str) -> Footprint:
         is_doubted = self._is_schema_wrong or not self._is_confirmed.get(self.shape(sql), True)
@@ -30,10 +34,12 @@ class Footprints:
 
     def learn_from(self, trace: Trace) -> bool:
         """Says whether the play went by a footprint that has turned out to be wrong."""
-        before = [self.of(each.sql) for each in trace]
+        before = [self.catalog_changes, *(self.of(each.sql) for each in trace)]
+        sent = (statement for each in trace for statement in split(each.sql, self._engine))
+        self.catalog_changes |= trace.has_programs and any(each.starts(_DEFINES) for each in sent)
         self._confirm(trace)
         self._is_schema_wrong |= not all(self._foresees(wait, trace) for wait in trace.waits())
-        return before != [self.of(each.sql) for each in trace]
+        return before != [self.catalog_changes, *(self.of(each.sql) for each in trace)]
 
     def _shape(self, sql: str) -> Hashable:
         """The same whatever its values, which may be a time or a random id."""

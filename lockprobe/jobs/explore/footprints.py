@@ -82,6 +82,8 @@ class Schema:
         if statement.controls_transaction or statement.verb == "SET":
             is_own = named.isdisjoint(self._opaque) and not statement.has(_BEYOND_THE_SESSION)
             return Footprint(controls=True) if is_own else ALTERING
+        if statement.verb in ("LISTEN", "NOTIFY"):
+            return OPAQUE
         if not statement.is_dml or (
             statement.has("INTO") and not statement.has("INSERT|MERGE|REPLACE")
         ):

@@ -1,6 +1,5 @@
 """A play of programs as a scenario: either of the SQL that they sent, or of their turns."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -14,11 +13,10 @@ from lockprobe.sql.drivers import has_text, landmarks
 
 def as_sql(scenario: Scenario, trace: Trace, engine: EngineName) -> Scenario:
     """Its steps have the numbers of the play's statements."""
-    names = {name: re.sub(r"[^\w-]", "-", name) for name in trace.latest}
     steps = (
         Step(
             step.number,
-            names[step.session],
+            step.session,
             {engine: Text(_as_text(sql), step.where)},
             step.where,
             save=step.save,
@@ -26,7 +24,7 @@ def as_sql(scenario: Scenario, trace: Trace, engine: EngineName) -> Scenario:
         )
         for step, sql in ((each.step, each.sql) for each in trace)
     )
-    pins = {new: scenario.sessions.get(owner(old), SessionPins()) for old, new in names.items()}
+    pins = {name: scenario.sessions.get(owner(name), SessionPins()) for name in trace.latest}
     return replace(scenario, engines=(engine,), script=tuple(steps), sessions=pins, programs={})
 
 

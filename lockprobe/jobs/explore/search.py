@@ -74,8 +74,8 @@ class _Walk:
     ) -> Choice:
         if busy:
             return Await(busy[0])
-        if routine := next((name for name, step in ready.items() if step.is_housekeeping), None):
-            return routine
+        for name in (name for name, step in ready.items() if self._progress.is_routine(step)):
+            return name
         self._arrive(ready)
         # Most faults need only a switch or two, so the same session goes on while that is new.
         if untried := [name for name in (self._latest, *ready) if name in self._node.untried]:

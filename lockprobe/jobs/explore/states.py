@@ -74,6 +74,12 @@ class Progress:
         """Each session's history when it last told of that."""
         self._is_altered = False
 
+    def is_routine(self, step: BoundStep) -> bool:
+        """It is no step of the search."""
+        statements = split(step.text, self._states.engine)
+        reads = any(each.starts("(SELECT|SHOW|DESC|DESCRIBE) ") for each in statements)
+        return step.is_housekeeping and not (reads and self._states.footprints.catalog_changes)
+
     def is_unseen(self, step: BoundStep) -> bool:
         """No other session can tell when it ran."""
         statements = split(step.text, self._states.engine)

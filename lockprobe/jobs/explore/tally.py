@@ -91,8 +91,6 @@ class Tally:
             verb, at = main_verb(result.sql, self._cell.server.engine), result.source
             said = result.error and result.error.message
             yield f"{name}'s {verb}{f' at {at}' if at else ''} fails in some orders: {said}"
-        for name, program in self.cut_short.items():
-            yield f"{name} was {program.ending}, so nothing that it does later was tried."
 
     def _level_notes(self) -> Iterator[str]:
         for session, levels in self._levels.items():

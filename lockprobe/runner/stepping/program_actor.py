@@ -1,5 +1,6 @@
 """A session that is one of the user's programs. Each of its connections has its statement held."""
 
+from collections import deque
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import count
@@ -9,13 +10,12 @@ from time import monotonic
 
 from lockprobe.engines.protocol import Reply
 from lockprobe.engines.relay import Relay
-from lockprobe.model.defaults import PROGRAM_STATEMENTS, PROGRAM_TIME
-from lockprobe.model.durations import show_seconds
 from lockprobe.model.names import Isolation
 from lockprobe.model.programs import ProgramResult, connection_name
 from lockprobe.model.script import BoundStep, Program, SessionSettings
 from lockprobe.programs.running import Running
 from lockprobe.runner.stepping.actor import Pending
+from lockprobe.runner.stepping.allowance import Allowance, Limit
 from lockprobe.runner.stepping.connections import Connections
 from lockprobe.scenario import limits
 from lockprobe.sql.drivers import is_housekeeping
@@ -51,24 +51,24 @@ class ProgramActor:
         self._program = program
         self._connections = connections
         self._engine = connections.engine.server.engine
-        self._arrivals: SimpleQueue[_Client] = SimpleQueue()
+        self._arrivals: deque[_Client] = deque()
         self._everyone: list[_Client] = []
         self._clients: dict[str, _Client] = {}
         self._held: dict[str, Pending] = {}
         """In the order of arrival, and until it has ended."""
-        self._latest_arrival = self._awaited = 0.0
-        self._sent = {False: 0, True: 0}
-        """By whether it was housekeeping."""
-        self._limit: tuple[str, bool] | None = None
+        self._latest_arrival = 0.0
+        self.allowance = Allowance(program)
+        self._limit: Limit | None = None
+        self._is_killed = False
         self._is_closed = False
         self._news = Event()
         self._running = Running(connections.engine, program, settings, self._serve, self._news)
 
     def pending(self) -> list[Pending]:
-        while not self._arrivals.empty() and not self._limit:
-            self._hold(self._arrivals.get())
-        flights = self._connections.flights
-        return [each for name, each in self._held.items() if name not in flights]
+        while self._arrivals and not self._limit:
+            self._hold(self._arrivals[0])
+        offered = () if self.is_at_a_limit else self._held.items()
+        return [each for name, each in offered if name not in self._connections.flights]
 
     def receive(self, session: str, reply: Reply) -> None:
         client, step = self._clients[session], self._held.pop(session).step
@@ -76,18 +76,18 @@ class ProgramActor:
         client.transaction += () if step.is_housekeeping else statements
         if not client.relay.in_transaction or any(each.ends for each in statements[-1:]):
             client.transaction.clear()
-        self._sent[step.is_housekeeping] += 1
-        if not self._limit:
-            client.may_go_on.put(True)
-        else:
+        self.allowance.sent[step.is_housekeeping] += 1
+        if self._is_killed:
             self._let_go(client)
+        else:
+            client.may_go_on.put(True)
 
     @property
     def is_busy(self) -> bool:
         """It is between two statements."""
         if self._limit or self._has_ended:
             return False
-        if not self._arrivals.empty():
+        if self._arrivals:
             return True
         is_settling = monotonic() < self._latest_arrival + _FOR_STRAGGLERS
         return not self._held or (self._has_idle_connection and is_settling)
@@ -97,22 +97,44 @@ class ProgramActor:
         """It waits on one connection, and may yet go on with another."""
         return bool(self._held) and self._has_idle_connection and not self._limit
 
+    @property
+    def is_at_a_limit(self) -> bool:
+        """It stands still until the others have gone as far as they can."""
+        return bool(self._limit) and not self._is_killed
+
+    @property
+    def has_exited(self) -> bool:
+        return self._running.exit_code is not None and not self._limit
+
+    def renew(self, mark: int) -> None:
+        self.allowance, self._limit = Allowance(self._program, mark), None
+
+    def kill(self) -> None:
+        """Its connections let go one by one, as steps, so that whoever this frees is seen to go."""
+        self._is_killed = True
+        self._running.stop()
+        self._running.proxy.hang_up()
+        flights = self._connections.flights
+        self._held = {name: each for name, each in self._held.items() if name in flights}
+        # If it is stuck, what it holds may be why.
+        for client in () if self._held else self._clients.values():
+            self._let_go(client)
+
     def wait(self, seconds: float) -> None:
         if not (self.is_busy or self.may_free_itself):
             return  # It was busy only with a statement that `pending` has taken since.
         started = monotonic()
         self._news.wait(min(seconds, _FOR_STRAGGLERS) if self._held else seconds)
         self._news.clear()
-        self._awaited += monotonic() - started
-        allowed = self._program.max_time or PROGRAM_TIME
-        if not self._clients and self._awaited > max(allowed, self._connections.engine.guards.lock):
-            raise self._running.unconnected()
-        if self._clients and self._awaited > allowed and not self.pending():
-            limit = (f"max_time of {show_seconds(allowed)}", self._program.max_time is not None)
-            if self._held:  # It is stuck, and what it holds may be why.
-                self._limit = limit
-            else:
-                self._end(*limit)
+        allowance = self.allowance
+        allowance.seconds += monotonic() - started
+        if not self._clients:
+            if allowance.seconds > max(
+                allowance.most_seconds, self._connections.engine.guards.lock
+            ):
+                raise self._running.unconnected()
+        elif not self.pending():
+            self._limit = self._limit or allowance.limit_on_time()
 
     def result(self) -> ProgramResult:
         exit_code = None if self._limit else self._running.exit_code
@@ -152,7 +174,7 @@ class ProgramActor:
         try:
             with closing(relay):
                 while not self._is_closed and relay.receive():
-                    self._arrivals.put(client)
+                    self._arrivals.append(client)
                     self._news.set()
                     if not client.may_go_on.get():
                         return
@@ -160,13 +182,13 @@ class ProgramActor:
             client.has_gone.set()
 
     def _hold(self, client: _Client) -> None:
-        relay, most = client.relay, self._program.max_statements
-        is_routine = self._is_housekeeping(client)
-        allowed = PROGRAM_STATEMENTS if is_routine or not most else most
-        if self._sent[is_routine] >= allowed:
-            return self._end(f"max_statements of {allowed:,}", allowed == most)
-        if not client.name and not self._admit(client):
-            return self._end(f"limit of {limits.SESSIONS} connections", False)
+        relay, is_routine = client.relay, self._is_housekeeping(client)
+        self._limit = self.allowance.limit_on_statements(is_housekeeping=is_routine)
+        if not (self._limit or client.name or self._admit(client)):
+            self._limit = Limit(f"limit of {limits.SESSIONS} connections", is_given=False)
+        if self._limit:
+            return
+        self._arrivals.popleft()
         step = BoundStep(
             client.name,
             next(client.ordinals),
@@ -177,13 +199,12 @@ class ProgramActor:
         )
         self._held[client.name] = Pending(step, relay.statement, relay.forward, relay)
         self._latest_arrival = monotonic()
-        return None
 
     def _admit(self, client: _Client) -> bool:
         if len(self._clients) >= limits.SESSIONS:
             return False
         if not self._clients:
-            self._awaited = 0  # The time that it took to start is not held against it.
+            self.allowance.seconds = 0  # The time that it took to start is not held against it.
         client.name = connection_name(self._name, len(self._clients) + 1)
         self._clients[client.name] = client
         self._connections.relays[client.name] = client.relay
@@ -203,18 +224,14 @@ class ProgramActor:
             for each in statements
         )
 
-    def _end(self, limit: str, is_given: bool) -> None:
-        """Its connections let go one by one, as steps, so that whoever this frees is seen to go."""
-        self._limit = (limit, is_given)
-        self._running.stop()
-        self._running.proxy.hang_up()
-        for name, client in self._clients.items():
-            if name not in self._connections.flights:
-                self._held.pop(name, None)
-                self._let_go(client)
-
     def _let_go(self, client: _Client) -> None:
         if not client.has_gone.is_set():
             parts, where = (_ENDED_BY_A_LIMIT,), self._program.where
-            step = BoundStep(client.name, next(client.ordinals), parts, where)
+            step = BoundStep(
+                client.name,
+                next(client.ordinals),
+                parts,
+                where,
+                is_housekeeping=not client.transaction,
+            )
             self._held[client.name] = Pending(step, step.text, client.drop)

@@ -50,6 +50,8 @@ class Recorder:
         self._names = {session.backend.id: name for name, session in connections.sessions.items()}
         self._tracker = WaitTracker(trace, self._names, self._describe)
         self._is_pausing = False
+        self._endless: set[str] = set()
+        """The programs that have reached a limit. They cannot keep each other going."""
 
     @property
     def _backends(self) -> list[Backend]:
@@ -81,6 +83,8 @@ class Recorder:
         ready = {each.step.session: each for each in pending if each.step.session not in waiting}
         if not ready and not busy:
             busy = [name for name, program in self._programs.items() if program.may_free_itself]
+        if not ready and not busy and self._settle_limits():
+            return True
         match scheduler.choose({name: each.step for name, each in ready.items()}, waiting, busy):
             case str(session):
                 self._send(ready[session])
@@ -100,6 +104,22 @@ class Recorder:
                 return False
         self._settle()
         return True
+
+    def _settle_limits(self) -> bool:
+        """A worker may have reached its limit only because its work had yet to come."""
+        stopped = {name: each for name, each in self._programs.items() if each.is_at_a_limit}
+        self._endless |= stopped.keys()
+        endless = {name for name in self._endless if not self._programs[name].has_exited}
+        work = (each for each in self._trace if not each.step.is_housekeeping)
+        latest = max(
+            (each.mark for each in work if owner(each.step.session) not in endless), default=0
+        )
+        if owed := [each for each in stopped.values() if each.allowance.mark < latest]:
+            for program in owed:
+                program.renew(len(self._trace.history))
+        elif stopped:
+            next(iter(stopped.values())).kill()
+        return bool(stopped)
 
     def _send(self, pending: Pending) -> None:
         name = pending.step.session

@@ -4,11 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from lockprobe.model.names import EngineName
 from lockprobe.model.programs import owner
 from lockprobe.model.scenario import Pause
 from lockprobe.model.script import BoundStep, Cancel, ProgramStep
 from lockprobe.runner.stepping.trace import Action, Trace
-from lockprobe.sql.drivers import has_text
+from lockprobe.sql.drivers import runs_text
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,9 @@ class Scheduler(Protocol):
 class FixedOrder:
     """A session that is not ready keeps its place, while the others go on."""
 
-    def __init__(self, order: Sequence[Action], trace: Trace) -> None:
+    def __init__(self, order: Sequence[Action], trace: Trace, engine: EngineName) -> None:
         self._ahead = list(order)
+        self._engine = engine
         self._trace = trace
 
     def choose(
@@ -70,4 +72,8 @@ class FixedOrder:
         own = [each for each in self._trace.latest.values() if each.scenario_step == step.number]
         if step.until is None:
             return not step.is_implied and any(wait.settled for each in own for wait in each.waits)
-        return any(has_text(each.sql, step.until) for each in own if not each.step.is_housekeeping)
+        return any(
+            runs_text(each.sql, step.until, self._engine)
+            for each in own
+            if not each.step.is_housekeeping
+        )
