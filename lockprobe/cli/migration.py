@@ -1,5 +1,6 @@
 """`lockprobe migration`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -12,15 +13,15 @@ from lockprobe.model.defaults import DEFAULT_ROWS
 from lockprobe.model.script import Guards
 
 Migrations = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="SQL migrations, or folders of them.")
+    list[str] | None, typer.Argument(metavar="FILE...", help="SQL migrations, or folders of them.")
 ]
 Schema = Annotated[
     list[str] | None,
     typer.Option(
         "--schema",
         metavar="FILE",
-        help="A dump or a script of the database before the migration, with rows or without."
-        " Required, and repeatable.",
+        help="The database before the migration: a dump, a script or a folder of migrations."
+        " Repeatable.",
     ),
 ]
 Workload = Annotated[
@@ -29,28 +30,70 @@ Workload = Annotated[
         "--workload",
         metavar="FILE",
         help="The application's statements, each under a '-- name: ...' comment. Repeatable."
-        " Default: a read and each kind of write on every table that the migration locks.",
+        " A table that they omit gets a read and each kind of write.",
     ),
 ]
+After = Annotated[
+    str | None,
+    typer.Option(
+        "--after",
+        metavar="NAME",
+        help="Take the migrations through this one as the schema, and rehearse the rest.",
+    ),
+]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        "--since", metavar="REF", help="The same, with the migrations that this git ref has."
+    ),
+]
+LockTimeout = Annotated[
+    str | None,
+    typer.Option(
+        "--lock-timeout", metavar="TIME", help="The lock timeout that your runner sets, such as 5s."
+    ),
+]
+Sizes = Annotated[
+    str | None,
+    typer.Option(
+        "--sizes",
+        metavar="FILE|URL",
+        help="Production's row counts: lines of TABLE,ROWS, or a database's statistics.",
+    ),
+]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Show every finding and every statement in full.")
+]
 Transaction = Annotated[
-    str,
+    str | None,
     typer.Option(
         "--transaction",
         metavar="none|file|all",
-        help="What your migration tool wraps in a transaction, beyond the files' own BEGIN.",
+        help="What your migration tool wraps in a transaction, beyond the files' own BEGIN."
+        " Default: as the tool that the files are written for does.",
     ),
 ]
 Rows = Annotated[
-    int, typer.Option("--rows", metavar="N", help="How many rows to generate for an empty table.")
+    int | None,
+    typer.Option(
+        "--rows",
+        metavar="N",
+        help=f"How many rows to generate for an empty table. Default: {DEFAULT_ROWS}.",
+    ),
 ]
 
 
 def migration(
-    files: Migrations,
+    files: Migrations = None,
     schema: Schema = None,
     workload: Workload = None,
-    transaction: Transaction = "none",
-    rows: Rows = DEFAULT_ROWS,
+    after: After = None,
+    since: Since = None,
+    lock_timeout: LockTimeout = None,
+    sizes: Sizes = None,
+    transaction: Transaction = None,
+    rows: Rows = None,
+    verbose: Verbose = False,
     db: options.Db = None,
     form: Format = None,
     output: Outputs = None,
@@ -60,21 +103,27 @@ def migration(
     use_url_account: options.UseUrlAccount = False,
 ) -> None:
     """Rehearse a schema change, and see which of the application's statements it would stop."""
-    from lockprobe.report.migration import migration_report
+    from lockprobe.report.migration import migration_findings, migration_report
     from lockprobe.report.migration_data import migration_json, migration_junit
 
     destinations, progress = Destinations(form, output, ["json", "junit"]), Progress()
     with options.open_databases(db, source, images, guard, use_url_account, progress) as databases:
         with progress:
             result = api.migration(
-                *files,
+                *files or (),
                 schema=schema or (),
                 workload=workload or (),
                 db=databases,
                 transaction=transaction,
                 rows=rows,
+                after=after,
+                since=since,
+                lock_timeout=lock_timeout,
+                sizes=sizes,
                 match_dialect=not db,
             )
         others = {"json": lambda: migration_json(result), "junit": lambda: migration_junit(result)}
-        destinations.write(Views(lambda: migration_report(result), others, is_gate=True))
+        report = partial(migration_report, result, verbose=verbose)
+        findings = partial(migration_findings, result)
+        destinations.write(Views(report, others, is_gate=True, findings=findings))
     raise typer.Exit(result.exit_code)

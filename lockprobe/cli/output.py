@@ -44,6 +44,8 @@ class Views:
     blocks: Callable[[], Iterable[Block]]
     others: Mapping[str, Callable[[], str]]
     is_gate: bool = False
+    findings: Callable[[], Iterable[Block]] | None = None
+    """What to annotate, if `blocks` leaves some out."""
 
     def render(self, form: str) -> str:
         if form in self.others:
@@ -91,7 +93,8 @@ class Destinations:
             typer.echo(github.defused(views.render(self._shown), self._shown), nl=False)
         if views.is_gate and github.is_active():
             # The runner reads both streams, and JSON or XML on standard output must stay whole.
-            typer.echo(github.annotations(views.blocks()), nl=False, err=self._shown != "table")
+            findings = (views.findings or views.blocks)()
+            typer.echo(github.annotations(findings), nl=False, err=self._shown != "table")
             try:
                 github.add_to_summary(views.render("markdown"))
             except InputError as error:

@@ -40,6 +40,11 @@ def inspector_for(engine: AnyEngine) -> "Inspector":
     return _part(engine.server.engine, "inspector:inspector_for")(engine)
 
 
+def read_row_counts(endpoint: Endpoint, database: str) -> dict[str, int]:
+    """From the server's statistics. It writes nothing, and reads none of the tables."""
+    return _part(endpoint.engine, "inspector:read_row_counts")(endpoint, database)
+
+
 def racing_for(engine: AnyEngine) -> "Racing":
     return _part(engine.server.engine, "racing:racing_for")(engine)
 

@@ -1,7 +1,7 @@
 """What the rehearsal of a schema change needs from an engine, beyond what the runner does."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -34,6 +34,10 @@ class Storage:
     """Changes when the rows are written anew."""
     indexes: frozenset[Hashable]
     scans: int = 0
+    walks: int = 0
+    """The scans that used no index."""
+    rows_read: int = 0
+    rows_written: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,10 @@ class Inspector(Protocol):
 
     prepare: str
     """SQL for the migration's session."""
+    prepare_probes: str | None = None
+    """The same for the workload's."""
+    lenient: str
+    """SQL for a session that runs migrations which production has had, whatever it had set."""
     hold_open: str
     let_go: str
     """These two stand around a statement that would commit by itself."""
@@ -100,6 +108,25 @@ class Inspector(Protocol):
 
     def patient(self, ask: Ask, *, in_transaction: bool) -> AbstractContextManager[None]:
         """Lifts the migration's timeouts, so that its wait lasts to be seen."""
+
+    def limit_waits(self, seconds: float) -> str:
+        """SQL that sets the session's limit on a wait for a table."""
+
+    def spare_session(self, ask: Ask, sql: str, *, in_transaction: bool) -> None:
+        """After `sql`, keeps a limit that it has set from ending the session at our pace."""
+        return
+
+    def preferring_indexes(self, ask: Ask) -> AbstractContextManager[None]:
+        """Inside a transaction, has a small table planned for as a large one would be."""
+        return nullcontext()
+
+    def searched(self, ask: Ask, statement: Statement, columns: Collection[str]) -> list[str]:
+        """The tables where, under a LIMIT, no index serves its conditions on these columns."""
+
+    def mark(self, number: int) -> str:
+        """A statement for a routine's body, with no effect but on `is_marked`."""
+
+    def is_marked(self, ask: Ask, number: int) -> bool: ...
 
     def footprint(self, ask: Ask, statement: Statement) -> StorageSnapshot:
         """Asked of the migration's own session, which sees what it has not committed."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import PurePath
 
 from lockprobe.model.errors import ExitCode
 from lockprobe.model.locks import Lock
@@ -10,6 +11,16 @@ from lockprobe.model.scenario import Location
 
 LONGEST_TIMEOUT = 60
 """Seconds. A queue that may last longer is an outage, whatever ends it."""
+FEW_ROWS = 10_000
+"""The most that a batch or a small table has. Work on so many is soon over."""
+
+
+def migration_name(file: str) -> str:
+    """What its tool calls the migration in this file."""
+    path = PurePath(file)
+    if path.name in ("migration.sql", "up.sql") and path.parent.name not in ("", ".."):
+        return path.parent.name
+    return path.stem.removesuffix(".up")
 
 
 class Wrapping(StrEnum):
@@ -57,7 +68,7 @@ class SaferForm:
     id: str
     advice: str
     example: tuple[str, ...] = ()
-    """Statements on a table `t`."""
+    """The statements to write in place of the user's, each of which commits by itself."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,10 @@ class StatementResult:
     scanned: tuple[str, ...] = ()
     work_evidence: Evidence = Evidence.OBSERVED
     """For `rewritten` and `scanned`."""
+    rows: int | None = None
+    """How many the tables that it works through have in production, if that is known."""
+    estimate: float | None = None
+    """Roughly how many seconds it would take there."""
     algorithm: str | None = None
     lock_level: str | None = None
     """With `algorithm`, the least that MySQL or MariaDB accepts for it."""
@@ -184,11 +199,12 @@ class MigrationResult:
     """True only if every statement was tested and nothing is left to accept."""
 
     cells: tuple[MigrationCell, ...]
+    """Empty if no migration is pending."""
     notes: tuple[str, ...] = ()
 
     @property
     def exit_code(self) -> ExitCode:
-        return max(cell.exit_code for cell in self.cells)
+        return max((cell.exit_code for cell in self.cells), default=ExitCode.OK)
 
     def __bool__(self) -> bool:
         return self.exit_code is ExitCode.OK

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from lockprobe.diagnosis.migration_findings import MigrationFinding, findings_of
 from lockprobe.model.errors import ExitCode
 from lockprobe.model.migration import (
     Evidence,
@@ -12,7 +13,7 @@ from lockprobe.model.migration import (
     Verdict,
 )
 from lockprobe.report.junit import Case, Suite, render_junit
-from lockprobe.report.migration import statement_finding
+from lockprobe.report.migration_details import statement_callout
 from lockprobe.report.run_json import Json, document
 from lockprobe.sql.shorten import shorten
 
@@ -25,6 +26,7 @@ def migration_json(result: MigrationResult) -> str:
             "status": cell.status,
             "reason": cell.reason,
             "notes": cell.notes,
+            "findings": [_finding(each) for each in findings_of(cell.statements)],
             "statements": [_statement(each) for each in cell.statements],
         }
         for cell in result.cells
@@ -34,6 +36,14 @@ def migration_json(result: MigrationResult) -> str:
 
 def migration_junit(result: MigrationResult) -> str:
     return render_junit(suite for cell in result.cells for suite in _suites(cell))
+
+
+def _finding(finding: MigrationFinding) -> Json:
+    return {
+        "concern": finding.concern,
+        "file": finding.first.where.file,
+        "lines": [each.where.line for each in finding.statements],
+    }
 
 
 def _statement(each: StatementResult) -> Json:
@@ -54,6 +64,8 @@ def _statement(each: StatementResult) -> Json:
         "scans": each.scans,
         "rewritten": each.rewritten,
         "scanned": each.scanned,
+        "rows": each.rows,
+        "estimate": each.estimate,
         "algorithm": each.algorithm,
         "lock_level": each.lock_level,
         "evidence": {
@@ -88,5 +100,5 @@ def _case(statement: StatementResult) -> Case:
         name,
         "failure" if statement.exit_code is ExitCode.GATE_FAILED else "error",
         message or "The rehearsal ended before this statement.",
-        [statement_finding(statement)],
+        [statement_callout(statement)],
     )

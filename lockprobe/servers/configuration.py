@@ -1,4 +1,4 @@
-"""Databases that are set once, in LOCKPROBE_DB or in pyproject.toml."""
+"""What is set once: databases in LOCKPROBE_DB or pyproject.toml, and options in the latter."""
 
 import os
 import re
@@ -9,7 +9,10 @@ from lockprobe.model.errors import InputError, suggest
 from lockprobe.servers.target import Target, parse_target
 from lockprobe.servers.urls import SCHEMES
 
-SETTINGS = ("db",)
+SETTINGS = (
+    *("db", "migrations", "schema", "workload", "transaction", "rows", "after", "since"),
+    *("lock-timeout", "sizes"),
+)
 _TARGET = re.compile(rf"\s*([\w+]+://.*|({'|'.join(SCHEMES)})(:[0-9.]+)?(\+.*)?)\s*")
 
 
@@ -17,13 +20,15 @@ def configured_targets() -> list[Target] | None:
     """None if neither place names a database."""
     if listed := os.environ.get("LOCKPROBE_DB", "").strip():
         return _parsed(_split(listed), "LOCKPROBE_DB")
+    return _from_pyproject(*project_settings())
+
+
+def project_settings() -> tuple[dict[str, object], Path]:
+    """The `[tool.lockprobe]` of the nearest pyproject.toml, and that file."""
     here = Path.cwd()
-    files = (folder / "pyproject.toml" for folder in (here, *here.parents))
-    nearest = next((file for file in files if os.access(file, os.R_OK)), None)
-    return _from_pyproject(nearest) if nearest else None
-
-
-def _from_pyproject(file: Path) -> list[Target] | None:
+    files = [folder / "pyproject.toml" for folder in (here, *here.parents)]
+    if not (file := next((file for file in files if os.access(file, os.R_OK)), None)):
+        return {}, files[0]
     try:
         tools = tomllib.loads(file.read_text(encoding="utf-8")).get("tool")
     except (OSError, ValueError) as error:
@@ -35,6 +40,11 @@ def _from_pyproject(file: Path) -> list[Target] | None:
     for key in table:
         if key not in SETTINGS:
             raise InputError(f"{where}: '{key}' is not a setting. {suggest(key, SETTINGS)}")
+    return table, file
+
+
+def _from_pyproject(table: dict[str, object], file: Path) -> list[Target] | None:
+    where = f"{file}, [tool.lockprobe]"
     match table.get("db"):
         case None:
             return None

@@ -38,3 +38,28 @@ def rehearse(lab, tmp_path, monkeypatch):
 def timeout(lab):
     """The statement that bounds a wait for a table."""
     return "SET lock_wait_timeout = 2;" if is_innodb(lab.engine) else "SET lock_timeout = '2s';"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Writes files into db/, beside SHOP as schema.sql."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "schema.sql").write_text(SHOP)
+
+    def write(files):
+        for name, text in files.items():
+            path = tmp_path / "db" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+
+    return write
+
+
+@pytest.fixture
+def migrate(lab):
+    """Rehearses the project's migrations."""
+
+    def run(what="db", **options):
+        return api.migration(what, **{"schema": "schema.sql", "db": lab.databases, **options})
+
+    return run

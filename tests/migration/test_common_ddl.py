@@ -105,6 +105,7 @@ def test_postgres_agrees_with_its_manual(rehearse):
         assert (modes, work(each), reach(each.blocks, "t")) == ([mode], doing, blocked), sql
         assert reach(each.queues, "t") == blocked, sql
         concerns = [doing] * bool(doing and blocked) + ["queue"] * bool(blocked)
+        concerns += ["breakage"] * sql.startswith("DROP TABLE")
         assert [problem.concern for problem in each.problems] == concerns, sql
 
 
@@ -118,4 +119,5 @@ def test_innodb_agrees_with_its_manual(rehearse, lab):
         # Even an instant change needs the exclusive metadata lock for a moment.
         assert reach(each.queues, table) == "all", sql
         concerns = [doing] * bool(doing and blocked) + ["queue"]
+        concerns += ["breakage"] * sql.startswith("DROP TABLE")
         assert [problem.concern for problem in each.problems] == concerns, sql

@@ -80,3 +80,14 @@ def test_a_statement_that_fails_only_on_generated_rows_says_so(rehearse, timeout
     real = "INSERT INTO t (id, c, required) VALUES (1, 1, 1);"
     failed = rehearse("ALTER TABLE t ADD CHECK (c > 5000);", more=real).statements[0]
     assert (failed.verdict, failed.reason) == ("failed", None)
+
+
+def test_rows_for_a_check_that_allows_exactly_one_of_several_columns(rehearse):
+    more = """
+    CREATE TABLE remark (
+        id INT PRIMARY KEY, on_t INT, on_parent INT, c INT,
+        FOREIGN KEY (on_t) REFERENCES t (id), FOREIGN KEY (on_parent) REFERENCES parent (id),
+        CHECK ((on_t IS NULL) <> (on_parent IS NULL))
+    );
+    """
+    assert rehearse("UPDATE remark SET c = 0", more=more).statements[0].verdict == "hazard"

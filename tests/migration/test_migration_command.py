@@ -50,7 +50,7 @@ def test_every_format_and_the_choice_of_database(target, tmp_path):
     done = cli("migration", *arguments, cwd=tmp_path, GITHUB_ACTIONS="true")
 
     assert done.returncode == 1, done.stderr
-    assert "CREATE INDEX CONCURRENTLY t_c ON t (c);" in done.stdout
+    assert "CREATE INDEX CONCURRENTLY ON t (c);" in done.stdout
     assert "::error file=up.sql,line=2" in done.stdout
     document = json.loads((tmp_path / "r.json").read_text())
     (cell,) = document["cells"]

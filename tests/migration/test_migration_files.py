@@ -3,16 +3,17 @@
 import pytest
 
 from lockprobe import api
-from lockprobe.jobs.migration.batches import is_batch
+from lockprobe.jobs.migration.batches import read_batch
 from lockprobe.jobs.migration.changes import read_changes
 from lockprobe.jobs.migration.files import find_migrations
 from lockprobe.jobs.migration.workload import read_workload
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
-from lockprobe.model.tables import Table
+from lockprobe.model.tables import Column, Table
 from lockprobe.sql.statement import Statement
 
 POSTGRES = EngineName.POSTGRES
+T = Table("t", "t", "t", (Column("id", "id", "int4"), Column("c", "c", "int4")), (("id",),))
 
 
 @pytest.fixture
@@ -38,9 +39,9 @@ def write(tmp_path):
 def test_a_folder_is_in_natural_order_without_its_down_files(write, tmp_path, ordered, undoing):
     for name in (*ordered, *undoing, "notes.txt"):
         write("", name)
-    files, (note,) = find_migrations([tmp_path], [write("", "schema.sql")])
-    assert [str(path.relative_to(tmp_path)) for path in files] == ordered
-    assert undoing[0] in note
+    found = find_migrations([tmp_path], [write("", "schema.sql")])
+    assert [str(file.path.relative_to(tmp_path)) for file in found.files] == ordered
+    assert undoing[0] in found.notes[0]
 
 
 @pytest.mark.parametrize("down", ["+goose Down", "migrate:down", "+migrate Down"])
@@ -128,11 +129,23 @@ def test_mistakes_in_a_workload(write, text, complaint):
         ("WITH d AS (DELETE FROM t RETURNING id) SELECT * FROM d LIMIT 1", False),
     ],
 )
-def test_what_counts_as_a_batch(sql, expected):
-    assert (
-        is_batch(Statement(sql, POSTGRES), [Table("t", "t", "t", unique_keys=(("id",),))])
-        is expected
-    )
+def test_what_claims_to_be_a_batch(sql, expected):
+    assert (read_batch(Statement(sql, POSTGRES), [T]) is not None) is expected
+
+
+@pytest.mark.parametrize(
+    ("sql", "narrowed"),
+    [
+        ("DELETE FROM t WHERE id < 900 AND c = 0", "DELETE FROM t WHERE t.id = 7"),
+        (
+            "UPDATE t AS a SET c = 0 FROM u WHERE a.id IN (1, 2) AND u.id = a.c",
+            "UPDATE t AS a SET c = 0 FROM u WHERE a.id = 7 AND u.id = a.c",
+        ),
+        ("INSERT INTO u SELECT * FROM t LIMIT 50", "INSERT INTO u SELECT * FROM t LIMIT 1"),
+    ],
+)
+def test_a_batch_narrowed_to_one_row(sql, narrowed):
+    assert read_batch(Statement(sql, POSTGRES), [T]).narrowed(["7"]) == narrowed
 
 
 @pytest.mark.parametrize(
@@ -142,6 +155,11 @@ def test_what_counts_as_a_batch(sql, expected):
         ({"schema": ()}, "Give --schema"),
         ({"transaction": "fil"}, "Did you mean 'file'"),
         ({"rows": -1}, "--rows"),
+        ({"lock_timeout": "soon"}, "such as 5s"),
+        ({"lock_timeout": 0}, "above 0"),
+        ({"after": "down"}, "No migration has this name"),
+        ({"after": "up", "since": "main"}, "not both"),
+        ({"sizes": "postgresql://localhost"}, "Name the database"),
         ({}, "no statement to rehearse"),
     ],
 )

@@ -49,7 +49,7 @@ def test_a_lock_left_from_an_earlier_statement_counts_against_a_scan(rehearse, t
 @pytest.mark.on("postgres")
 def test_a_wait_for_a_second_table_holds_up_the_first(rehearse):
     cell = rehearse(f"BEGIN; {ADD} ALTER TABLE keyless ADD COLUMN d int; COMMIT;", workload=APP)
-    assert names(cell.statements[2].queues) == ["show", "edit"]
+    assert names(cell.statements[2].queues)[:2] == ["show", "edit"]
 
 
 @pytest.mark.on("postgres")
@@ -67,7 +67,7 @@ def test_a_statement_that_cannot_run_in_a_transaction(rehearse):
 def test_a_foreign_key_stops_writes_to_its_parent(rehearse, timeout):
     sql = "ALTER TABLE keyless ADD FOREIGN KEY (c) REFERENCES parent (id);"
     statement = rehearse(timeout + sql, workload=APP).statements[1]
-    assert names(statement.blocks) == ["rename parent"]
+    assert names(statement.blocks)[:2] == ["rename parent", "insert into keyless"]
     assert {lock.table for lock in statement.locks} >= {"keyless", "parent"}
     assert statement.verdict == "hazard"
 
@@ -144,7 +144,7 @@ def test_a_table_of_the_migrations_own_is_no_hazard(rehearse):
 
 def test_a_renamed_table_is_still_in_use(rehearse, timeout):
     cell = rehearse(f"{timeout} ALTER TABLE t RENAME TO u; UPDATE u SET c = 0;")
-    assert [concerns(each) for each in cell.statements] == [[], [], ["scan"]]
+    assert [concerns(each) for each in cell.statements] == [[], ["breakage"], ["scan"]]
 
 
 @pytest.mark.on("postgres", "mysql", "mariadb")
@@ -243,7 +243,8 @@ def test_workload_statements_leave_nothing_for_each_other(rehearse, timeout):
     insert = "INSERT INTO t (id, required) VALUES (500, 1);"
     app = f"-- name: a\nBEGIN; {insert} DELETE FROM t; COMMIT;\n-- name: b\n{insert}"
     statement = rehearse(f"{timeout} UPDATE t SET c = 0 WHERE id = 1;", workload=app).statements[1]
-    assert (names(statement.blocks), statement.failing) == (["a"], ())
+    assert (names(statement.blocks)[:1], statement.failing) == (["a"], ())
+    assert "b" not in names(statement.blocks)
 
 
 def test_a_comment_accepts_only_what_it_names(rehearse):

@@ -1,12 +1,15 @@
 """What a schema change does on MySQL and MariaDB, where DDL commits by itself."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from math import ceil
 
 from lockprobe.engines.innodb import online_ddl
 from lockprobe.engines.innodb.catalog import read_tables
 from lockprobe.engines.innodb.engine import InnodbEngine
+from lockprobe.engines.innodb.live.connection import LiveConnection
 from lockprobe.engines.innodb.storage import read_storage
 from lockprobe.engines.inspection import (
     Ask,
@@ -17,6 +20,7 @@ from lockprobe.engines.inspection import (
     StorageSnapshot,
     rows_of,
 )
+from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.names import EngineName
 from lockprobe.model.results import Budget, StepError
 from lockprobe.model.tables import Table
@@ -29,6 +33,10 @@ _BAD_ROWS = {
     *("1048", "1062", "1138", "1264", "1265", "1292", "1366", "1406", "1451", "1452", "1526"),
     *("3140", "3819", "4025"),
 }
+_INDEXES = (
+    "SELECT table_name, index_name, column_name FROM information_schema.statistics"
+    " WHERE table_schema = DATABASE() ORDER BY seq_in_index"
+)
 _WALKS = (
     "SHOW SESSION STATUS WHERE Variable_name IN"
     " ('Handler_read_next', 'Handler_read_prev', 'Handler_read_rnd_next')"
@@ -39,8 +47,20 @@ def inspector_for(engine: InnodbEngine) -> Inspector:
     return InnodbInspector(engine)
 
 
+def read_row_counts(endpoint: Endpoint, database: str) -> dict[str, int]:
+    with closing(LiveConnection(endpoint.options)) as connection:
+        connection.query("SET SESSION TRANSACTION READ ONLY")
+        rows = connection.query(
+            "SELECT table_name, table_rows FROM information_schema.tables"
+            " WHERE table_schema = %s AND table_rows IS NOT NULL",
+            [database],
+        )
+        return {row.table_name: int(row.table_rows) for row in rows}
+
+
 class InnodbInspector(Inspector):
     prepare = "DO 0"
+    lenient = "SET SESSION foreign_key_checks = 0"
     # BEGIN would end a LOCK TABLES.
     hold_open = "SET autocommit = 0"
     let_go = "SET autocommit = 1"
@@ -49,6 +69,10 @@ class InnodbInspector(Inspector):
         self._engine = engine.server.engine
         self._scratch = engine.scratch
         self._own_walks = 0
+        if self._engine is EngineName.MYSQL:
+            # A statement that loses a deadlock on tables starts again, for ever and never at rest,
+            # unless its session has some other lock. Then it gets the error.
+            self.prepare_probes = "DO GET_LOCK(CONCAT('lockprobe ', CONNECTION_ID()), 0)"
 
     def tables(self, ask: Ask) -> list[Table]:
         return read_tables(ask, self._engine)
@@ -65,13 +89,17 @@ class InnodbInspector(Inspector):
 
     def use(self, ask: Ask, tables: Collection[Table], wanted: Collection[Held]) -> None:
         rows_of(ask, "SET SESSION lock_wait_timeout = 0; BEGIN")
+        uses = []
         for table in tables:
             modes = {held.mode for held in wanted if held.table == table.name}
             # A view would bring back the locks on its tables.
             if modes <= _ADMIT_READERS and not (table.is_view and wanted):
                 writes = "" if modes or table.is_view else " FOR UPDATE"
-                # An error is a table that the migration has locked, or a view that it has broken.
-                ask(f"SELECT 1 FROM {table.sql} LIMIT 0{writes}")
+                uses.append(f"SELECT 1 FROM {table.sql} LIMIT 0{writes}")
+        # An error is a table that the migration has locked, or a view that it has broken.
+        if uses and ask("; ".join(uses)).error:
+            for sql in uses:
+                ask(sql)
 
     def timeout(self, ask: Ask, statement: Statement) -> Budget | None:
         # Not innodb_lock_wait_timeout, which is for rows, nor MySQL's limit on a SELECT.
@@ -96,6 +124,30 @@ class InnodbInspector(Inspector):
         for name, value in self._limits(ask).items():
             if value == forever:
                 rows_of(ask, f"SET SESSION {name} = {limits[name]:.15g}")
+
+    def limit_waits(self, seconds: float) -> str:
+        return f"SET SESSION lock_wait_timeout = {ceil(seconds)}"
+
+    def searched(self, ask: Ask, statement: Statement, columns: Collection[str]) -> list[str]:
+        # On a few rows that all match, the plan has no index even where one would do.
+        indexes: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for table, index, column in rows_of(ask, _INDEXES):
+            if str(table).lower() in statement.names:
+                indexes[str(table), str(index)].append(str(column).lower())
+        wanted = set(columns)
+        for (table, name), own in indexes.items():
+            # Every other index ends in the primary key.
+            whole = own if name == "PRIMARY" else own + indexes.get((table, "PRIMARY"), [])
+            if set(whole[: len(wanted)]) == wanted:
+                return []
+        names = (str(row[0]) for row in rows_of(ask, "SHOW TABLES") if wanted)
+        return [name for name in names if name.lower() in statement.names]
+
+    def mark(self, number: int) -> str:
+        return f"SET @lockprobe_mark_{number} = 1;"
+
+    def is_marked(self, ask: Ask, number: int) -> bool:
+        return bool(rows_of(ask, f"SELECT @lockprobe_mark_{number} IS NOT NULL")[0][0])
 
     def footprint(self, ask: Ask, statement: Statement) -> StorageSnapshot:
         walked = self._rows_walked(ask) if statement.is_dml or statement.is_opaque else 0

@@ -31,6 +31,7 @@ _ALTER = rf"^ALTER (ONLINE )?(IGNORE )?TABLE (IF EXISTS )?{_NAME}"
 _CREATE_INDEX = rf"^CREATE (OR REPLACE )?(\S+ )?INDEX .*?ON {_NAME}"
 _DROP_INDEX = rf"^DROP INDEX (IF EXISTS )?\S+ ON {_NAME}"
 _OPTIMIZE = rf"^OPTIMIZE (\S+ )?TABLE {_NAME}(?= $)"
+_MOVES_ROWS = rf"{_ALTER} (EXCHANGE PARTITION \S+ WITH|CONVERT) TABLE {_NAME}"
 _OWN_WAIT = rf"((TABLES?|EXISTS|TRUNCATE|ON) {_NAME}( READ| WRITE)?|\)) (NOWAIT|WAIT \d+)"
 _OWN_SETTING = re.compile(r"((?:lock_wait_timeout|max_statement_time)\s*=\s*)[\d.]+", re.I)
 # What the server picks depends on these.
@@ -42,6 +43,8 @@ def declare(
 ) -> Declaration | None:
     if statement.starts("CREATE (OR REPLACE )?TABLE ") and statement.has("SELECT"):
         return _copy_of_a_query(statement, tables)
+    if moved := statement.find(_MOVES_ROWS):
+        return _validation(statement, moved[-1].unquoted, tables)
     if not (target := _target(statement, tables)):
         return None
     table, ddl = target
@@ -141,6 +144,21 @@ def _new_parents(statement: Statement, tables: Collection[Table]) -> Iterator[Ta
     for word, following in zip(statement.words, statement.words[1:], strict=False):
         if word.text == "REFERENCES" and (parent := _named(following.unquoted, tables)):
             yield parent
+
+
+def _validation(statement: Statement, name: str, tables: Collection[Table]) -> Declaration | None:
+    """A table that becomes a partition has each row checked, while neither table can be written.
+
+    The server accepts any ALGORITHM and LOCK for this, and ignores them.
+    """
+    whole, moved = _named(statement.find(_ALTER)[-1].unquoted, tables), _named(name, tables)
+    if not (locked := [table for table in (whole, moved) if table]):
+        return None
+    return Declaration(
+        locks=[Held(table.name, "LOCK=SHARED") for table in locked],
+        stand_in=f"LOCK TABLES {', '.join(f'{table.sql} READ' for table in locked)}",
+        reads=[moved.name] if moved and not statement.has("WITHOUT VALIDATION") else [],
+    )
 
 
 def _copy_of_a_query(statement: Statement, tables: Collection[Table]) -> Declaration:

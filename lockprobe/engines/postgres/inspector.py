@@ -1,8 +1,9 @@
 """What a schema change does on PostgreSQL, where nearly any can be held open and looked at."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from lockprobe.engines.inspection import (
@@ -13,8 +14,11 @@ from lockprobe.engines.inspection import (
     StorageSnapshot,
     rows_of,
 )
+from lockprobe.engines.monitor import NETWORK_SECONDS, QUERY_SECONDS
+from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.queries import query_file
 from lockprobe.logs.postgres.locks import MODES
+from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.errors import ServerError
 from lockprobe.model.results import Budget, StepError
 from lockprobe.model.tables import Column, ForeignKey, Table
@@ -22,14 +26,28 @@ from lockprobe.sql.statement import Statement
 
 # Not 0, so that a statement that turns a timeout off can be told from one that leaves it alone.
 _FOREVER = 2**31 - 1
+# transaction_timeout ends the session, and its timer cannot be put off once it runs. So it is
+# always kept this many milliseconds above what the migration has set.
+_DISGUISE = 2**30
+_NOT_FOR_BATCHES = (
+    "'enable_seqscan', 'enable_bitmapscan', 'enable_hashjoin', 'enable_mergejoin', 'jit'"
+)
 
 
 def inspector_for(_engine: object) -> Inspector:
     return PostgresInspector()
 
 
+def read_row_counts(endpoint: Endpoint, _database: str) -> dict[str, int]:
+    limits = {"statement_timeout": f"{NETWORK_SECONDS}s", "lock_timeout": f"{QUERY_SECONDS}s"}
+    options = {"connect_timeout": NETWORK_SECONDS, **endpoint.options}
+    with closing(Connection(options, default_transaction_read_only="on", **limits)) as connection:
+        return dict(connection.query(query_file("postgres/row_counts")))
+
+
 class PostgresInspector(Inspector):
     prepare = "SET client_min_messages = log"
+    lenient = "SET check_function_bodies = off"
     hold_open = "BEGIN"
     let_go = "COMMIT"
 
@@ -56,7 +74,7 @@ class PostgresInspector(Inspector):
         rows_of(ask, query_file("postgres/use_tables"))
 
     def timeout(self, ask: Ask, statement: Statement) -> Budget | None:
-        # The session starts with both at 0, so any other value is the migration's.
+        # The session starts with all at 0, so any other value is the migration's.
         if not (limits := _timeouts(ask)):
             return None
         setting = min(limits, key=limits.__getitem__)
@@ -66,6 +84,7 @@ class PostgresInspector(Inspector):
     def patient(self, ask: Ask, *, in_transaction: bool) -> Iterator[None]:
         scope = "LOCAL" if in_transaction else "SESSION"
         limits = _timeouts(ask)
+        limits.pop("transaction_timeout", None)
         for setting in limits:
             rows_of(ask, f"SET {scope} {setting} = {_FOREVER}")
         yield
@@ -76,13 +95,51 @@ class PostgresInspector(Inspector):
                 f" WHERE name = '{setting}' AND setting = '{_FOREVER}'"
             )
 
+    def limit_waits(self, seconds: float) -> str:
+        return f"SET lock_timeout = {max(1, round(seconds * 1000))}"
+
+    def spare_session(self, ask: Ask, sql: str, *, in_transaction: bool) -> None:
+        if not re.search("(transaction|session)_timeout", sql, re.I):
+            return
+        is_local = in_transaction and re.search(r"\b(local|true)\b", sql, re.I)
+        scope = "LOCAL" if is_local else "SESSION"
+        for name, value in _settings(
+            ask, "name ~ '^(idle_.*session|transaction)_timeout$'"
+        ).items():
+            if 0 < int(value) < _DISGUISE:
+                longer = _DISGUISE + int(value)
+                rows_of(ask, f"SET {scope} {name} = 0; SET {scope} {name} = {longer}")
+
+    @contextmanager
+    def preferring_indexes(self, ask: Ask) -> Iterator[None]:
+        # The plans of triggers and foreign keys are cached, whatever the settings are.
+        before = _settings(ask, f"name IN ({_NOT_FOR_BATCHES})")
+        rows_of(ask, "".join(f"SET LOCAL {name} = off; " for name in before) + "DISCARD PLANS")
+        yield
+        # An error here only means that the statement has failed its transaction.
+        ask("".join(f"SET LOCAL {name} = {before[name]}; " for name in before) + "DISCARD PLANS")
+
+    def searched(self, ask: Ask, statement: Statement, columns: Collection[str]) -> list[str]:
+        reply = ask(f"EXPLAIN (FORMAT JSON, VERBOSE) {statement.sql}")
+        plans = [json.loads(str(row[0]))[0]["Plan"] for row in reply.rows or ()]
+        return [name for plan in plans for name in _filtered(plan, is_limited=False)]
+
+    def mark(self, number: int) -> str:
+        # PERFORM would change FOUND.
+        return f"IF set_config('lockprobe.mark_{number}', 'on', false) IS NULL THEN END IF;"
+
+    def is_marked(self, ask: Ask, number: int) -> bool:
+        return (
+            rows_of(ask, f"SELECT current_setting('lockprobe.mark_{number}', true)")[0][0] == "on"
+        )
+
     def footprint(self, ask: Ask, statement: Statement) -> StorageSnapshot:
         rows: Sequence[Any] = rows_of(ask, query_file("postgres/footprint"))
         return StorageSnapshot(
             {
                 # A partitioned index has no file, which shows as 0.
-                oid: Storage(name, file, frozenset(map(int, indexes.split())) - {0}, scans)
-                for oid, name, file, indexes, scans in rows
+                oid: Storage(name, file, frozenset(map(int, indexes.split())) - {0}, *counts)
+                for oid, name, file, indexes, *counts in rows
             }
         )
 
@@ -115,12 +172,33 @@ def _strength(held: Held) -> int:
 
 def _timeouts(ask: Ask) -> dict[str, int]:
     """Those that are set, in milliseconds."""
-    rows = rows_of(
-        ask,
-        "SELECT name, setting FROM pg_catalog.pg_settings"
-        " WHERE name IN ('lock_timeout', 'statement_timeout') AND setting <> '0' ORDER BY name",
-    )
-    return {str(name): int(str(setting)) for name, setting in rows}
+    found = _settings(ask, "name ~ '^(lock|statement|transaction)_timeout$' AND setting <> '0'")
+    limits = {name: int(value) for name, value in found.items()}
+    if "transaction_timeout" in limits:
+        limits["transaction_timeout"] %= _DISGUISE
+    return limits
+
+
+def _settings(ask: Ask, condition: str) -> dict[str, str]:
+    query = f"SELECT name, setting FROM pg_catalog.pg_settings WHERE {condition} ORDER BY name"
+    return {str(name): str(setting) for name, setting in rows_of(ask, query)}
+
+
+def _filtered(node: dict[str, Any], *, is_limited: bool) -> Iterator[str]:
+    """The tables under a Limit whose rows are read first, and only then tested."""
+    is_limited |= node["Node Type"] == "Limit"
+    is_join = node.get("Join Type") in ("Anti", "Semi")
+    if is_limited and ("Filter" in node or "Join Filter" in node or is_join):
+        yield from _relations(node)
+    for child in node.get("Plans", ()):
+        yield from _filtered(child, is_limited=is_limited)
+
+
+def _relations(node: dict[str, Any]) -> Iterator[str]:
+    if name := node.get("Relation Name"):
+        yield f"{node['Schema']}.{name}".removeprefix("public.")
+    for child in node.get("Plans", ())[:1]:
+        yield from _relations(child)
 
 
 def _table(found: dict[str, Any], names: dict[int, str]) -> Table:

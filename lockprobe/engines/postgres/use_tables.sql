@@ -10,6 +10,13 @@ BEGIN
         SELECT oid::regclass AS name, relkind FROM pg_class
         WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm') AND relpersistence <> 't'
             AND relispopulated
+            -- Each of these would cost two timeouts, in every statement of a long transaction.
+            AND oid NOT IN (
+                SELECT relation FROM pg_locks
+                WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock' AND database = (
+                    SELECT oid FROM pg_database WHERE datname = current_database()
+                )
+            )
     LOOP
         BEGIN
             -- Planning locks the indexes too.

@@ -1,41 +1,117 @@
-"""Tells a batch from a backfill.
+"""The bound that a write's text puts on its rows, which what the server does has yet to bear out.
 
-On a hundred sample rows `WHERE id BETWEEN 1 AND 1000` reads them all, as no WHERE at all would. So
-whether a write grows with its table has to come from its text.
+On a hundred sample rows `WHERE id BETWEEN 1 AND 1000` reads them all, as no WHERE at all would.
+Narrowed to one row, a real batch reads next to nothing, and one that hides a scan still reads all.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from math import inf
 
 import sqlglot
 from sqlglot import exp
 
+from lockprobe.jobs.migration.values import is_text
+from lockprobe.model.migration import FEW_ROWS
 from lockprobe.model.tables import Table
 from lockprobe.sql.statement import Statement
 
-LARGEST_BATCH = 10_000
+
+@dataclass(frozen=True)
+class Batch:
+    rows: int
+    """The most that it can match. 0 for an INSERT of given rows."""
+    table: Table | None = None
+    key: tuple[str, ...] = ()
+    """The table's unique key that bounds it, if no LIMIT has to."""
+    query: exp.Expr | None = None
+    dialect: str = ""
+
+    @property
+    def rests_on_limit(self) -> bool:
+        return self.query is not None and not self.key
+
+    @property
+    def filtered(self) -> set[str]:
+        """The columns by which its queries that have a LIMIT choose their rows."""
+        queries = [each.parent for each in self.query.find_all(exp.Limit)] if self.query else []
+        wheres = filter(None, (each.args.get("where") for each in queries if each))
+        return {column.name.lower() for where in wheres for column in where.find_all(exp.Column)}
+
+    def narrowed(self, key_values: Sequence[str] = ()) -> str:
+        """The same statement for one row: that with these values, or the first under its LIMIT."""
+        assert self.query
+        whole = self.query.root().copy()
+        query = whole.expression if isinstance(whole, exp.Insert) else whole
+        if self.table and self.key:
+            alias = _source(query).args.get("alias")
+            owner = (alias or _source(query)).this.sql(self.dialect)
+            row = [
+                f"{owner}.{self.table.column(name).sql} = {value}"
+                for name, value in zip(self.key, key_values, strict=True)
+            ]
+            # A test of the row's own columns could only keep it from being matched.
+            kept = [term for term in _terms(query) if not _is_local(term, query, self.table)]
+            query.set("where", exp.Where(this=exp.and_(*row, *kept, dialect=self.dialect)))
+        else:
+            for limit in list(whole.find_all(exp.Limit)):
+                limit.set("expression", exp.Literal.number(1))
+        return whole.sql(self.dialect, unsupported_level=sqlglot.ErrorLevel.IGNORE)
 
 
-def is_batch(statement: Statement, tables: Collection[Table], *, trust_limit: bool = True) -> bool:
-    """Whether it writes a bounded number of rows, however large its tables are."""
+def read_batch(statement: Statement, tables: Collection[Table]) -> Batch | None:
+    """None unless it claims to write a few rows, however large its tables are."""
     if statement.is_plain_insert:
-        return True
+        return Batch(0)
     # sqlglot logs a warning for what it can only take as a command.
     if not statement.is_dml or statement.verb == "REPLACE" or statement.prefix:
-        return False
+        return None
+    dialect = statement.engine.traits.syntax.dialect
     try:
-        tree = sqlglot.parse_one(statement.sql, statement.engine.traits.syntax.dialect)
+        tree = sqlglot.parse_one(statement.sql, dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
-        return False
+        return None
     if isinstance(tree, exp.Insert):
         tree = tree.expression
     if not isinstance(tree, exp.Update | exp.Delete | exp.Select):
-        return False
+        return None
     if any(each is not tree for each in tree.find_all(exp.Update, exp.Delete, exp.Insert)):
-        return False
+        return None
     # With no table of its own, a SELECT is a call of some function.
-    limit = _limit(tree) if trust_limit and tree.find(exp.Table) else inf
-    return min([limit, *_key_bounds(tree, tables)]) <= LARGEST_BATCH
+    if not tree.find(exp.Table):
+        return None
+    name = _source(tree).name.lower() if isinstance(_source(tree), exp.Table) else None
+    alike = [each for each in tables if each.bare_name.lower() == name]
+    schema = _source(tree).text("db").lower()
+    wanted = (f"{schema}.{name}", name)
+    table = next((t for full in wanted for t in alike if t.name.lower() == full), None)
+    table = table or next(iter(alike), None)
+    rows, key = min(_key_bounds(tree, table, with_limits=False), default=(inf, ()))
+    if rows > FEW_ROWS:
+        bounds = (most for most, _ in _key_bounds(tree, table, with_limits=True))
+        rows, key = min([_limit(tree), *bounds]), ()
+    return Batch(int(rows), table, key, tree, dialect) if rows <= FEW_ROWS else None
+
+
+def _source(query: exp.Expr) -> exp.Expr:
+    origin = query.args.get("from_") if isinstance(query, exp.Select) else None
+    return (origin or query).this or query
+
+
+def _terms(query: exp.Expr) -> list[exp.Expr]:
+    where = query.args["where"].this
+    return list(where.flatten()) if isinstance(where, exp.And) else [where.unnest()]
+
+
+def _is_local(term: exp.Expr, query: exp.Expr, table: Table) -> bool:
+    is_alone = len(list(query.find_all(exp.Table))) == 1
+    own = {column.name.lower() for column in table.columns}
+    return not term.find(exp.Select) and all(
+        column.table == _source(query).alias_or_name
+        if column.table
+        else is_alone or column.name.lower() in own
+        for column in term.find_all(exp.Column)
+    )
 
 
 def _limit(query: exp.Expr | None) -> float:
@@ -47,34 +123,36 @@ def _number(node: exp.Expr | None) -> float:
     return float(node.name) if isinstance(node, exp.Literal) and node.name.isdigit() else inf
 
 
-def _key_bounds(tree: exp.Expr, tables: Collection[Table]) -> Iterator[float]:
-    """For each unique key, the most rows that the WHERE clause can match."""
-    origin = tree.args.get("from_") if isinstance(tree, exp.Select) else None
-    source = (origin or tree).this
-    where = tree.args.get("where")
+def _key_bounds(
+    tree: exp.Expr, table: Table | None, *, with_limits: bool
+) -> Iterator[tuple[float, tuple[str, ...]]]:
+    """Each unique key, after the most rows that the WHERE clause can match by it."""
+    source = _source(tree)
     # With a join, it is not plain which table is written.
-    if not (where and isinstance(source, exp.Table)) or source.args.get("joins"):
+    if not (table and tree.args.get("where")) or source.args.get("joins"):
         return
-    terms = list(where.this.flatten()) if isinstance(where.this, exp.And) else [where.this.unnest()]
-    limited = {each.alias: _limit(each.this) for each in tree.find_all(exp.CTE, exp.Subquery)}
-    keys = [
-        key
-        for each in tables
-        if each.bare_name.lower() == source.name.lower()
-        for key in each.unique_keys
-    ]
-    for key in (*keys, ("ctid",)):
+    terms = [term for term in _terms(tree) if with_limits or not term.find(exp.Select)]
+    queries = tree.find_all(exp.CTE, exp.Subquery) if with_limits else ()
+    limited = {each.alias: _limit(each.this) for each in queries}
+    texts = {column.name.lower() for column in table.columns if is_text(column)}
+    for key in (*table.unique_keys, *([("ctid",)] if with_limits else [])):
         most = 1.0
-        for column in key:
+        for column in map(str.lower, key):
             own = [
                 term
                 for term in terms
                 if isinstance(term.this, exp.Column)
-                and term.this.name.lower() == column.lower()
+                and term.this.name.lower() == column
                 and term.this.table in ("", source.alias_or_name)
+                and not (column in texts and _compares_numbers(term))
             ]
             most *= _values_matched(own, limited)
-        yield most
+        yield most, key
+
+
+def _compares_numbers(term: exp.Expr) -> bool:
+    """A text column is then cast, row by row, and its index is of no use."""
+    return any(isinstance(each, exp.Literal) and each.is_number for each in term.iter_expressions())
 
 
 def _values_matched(terms: list[exp.Expr], limited: dict[str, float]) -> float:

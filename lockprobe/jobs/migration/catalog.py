@@ -21,10 +21,19 @@ class Catalog:
         self._live = {each.name for each in tables if each.bare_name.lower() not in _BOOKKEEPING}
         self.created: set[str] = set()
         """The migration's own, which nobody is using yet."""
+        self.copies: set[str] = set()
+        """The names in statements that copied rows: a new table may be as large as an old one."""
 
     @property
     def live(self) -> list[Table]:
         return [table for table in self.tables if table.name in self._live]
+
+    @property
+    def large(self) -> list[Table]:
+        """Those that may have any number of rows in production."""
+        return [
+            t for t in self.tables if t.name in self._live or t.bare_name.lower() in self.copies
+        ]
 
     def is_live(self, name: str | None) -> bool:
         return name in self._live
@@ -42,6 +51,26 @@ class Catalog:
     def only_live(self, names: Iterable[str | None]) -> list[Table]:
         wanted = set(names)
         return [table for table in self.live if table.name in wanted]
+
+    def with_children(self, names: Iterable[str]) -> set[str]:
+        """These, and all that a cascade from them could reach."""
+        reached, count = set(names), -1
+        while count < (count := len(reached)):
+            reached |= {t.name for t in self.tables for k in t.foreign_keys if k.parent in reached}
+        return reached
+
+    def tied_to(self, names: Iterable[str]) -> set[str]:
+        """Where a write to these may lock rows, by way of foreign keys."""
+        reached = self.with_children(names)
+        return reached | {
+            k.parent for t in self.tables if t.name in reached for k in t.foreign_keys
+        }
+
+    def with_parents(self, names: Iterable[str]) -> list[Table]:
+        reached, count = set(names), -1
+        while count < (count := len(reached)):
+            reached |= {k.parent for t in self.only_live(reached) for k in t.foreign_keys}
+        return self.only_live(reached)
 
     def update(self, tables: Sequence[Table]) -> None:
         """A renamed table is still in use, and so is one that takes the name of one that was."""

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from lockprobe.jobs.migration.comments import Acceptance, Comment, read_acceptance, read_comments
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
-from lockprobe.model.script import SetupStatement, SqlFile
+from lockprobe.model.scenario import Location
+from lockprobe.model.script import Omission, SetupStatement, SqlFile
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.files.contents import read_contents
 from lockprobe.sql.statement import Statement
@@ -23,9 +25,8 @@ _BEYOND_THE_DATABASE = (
 )
 # goose, sql-migrate and dbmate keep both directions in one file.
 _DIRECTION = re.compile(r"(?:\+goose |\+migrate |migrate:)\s*(up|down)\b", re.I)
-_NO_TRANSACTION = re.compile(
-    r"\+goose NO TRANSACTION|\+migrate Up notransaction|migrate:up .*transaction:false", re.I
-)
+_FILE_OPTS_OUT = re.compile(r"\+goose\s+NO TRANSACTION", re.I)
+_SECTION_OPTS_OUT = re.compile(r"\s(notransaction|transaction:false)\b", re.I)
 _RUN_PYTHON = re.compile(
     r"(THIS|MIGRATION NOW PERFORMS) OPERATION (THAT )?CANNOT BE WRITTEN AS SQL"
 )
@@ -39,6 +40,10 @@ class MigrationStatement:
     acceptance: Acceptance
     is_code: bool = False
     """It stands for a step that the migration tool runs in its own language."""
+    is_probed: bool = True
+    """If not, it is only run and timed, to bring the database to where another is tried."""
+    is_alternative: bool = False
+    """A safer form, of which only the work is in question."""
 
     @property
     def reaches_beyond(self) -> bool:
@@ -46,11 +51,27 @@ class MigrationStatement:
 
 
 @dataclass(frozen=True)
-class ChangeFile:
-    name: str
+class Section:
     changes: tuple[MigrationStatement, ...]
-    notes: tuple[str, ...]
-    may_be_wrapped: bool
+    opts_out: bool = False
+    """An annotation asks the tool for no transaction."""
+
+
+@dataclass(frozen=True)
+class ChangeFile:
+    sections: tuple[Section, ...]
+    """Those that go up."""
+    omissions: tuple[Omission, ...] = ()
+
+    @property
+    def changes(self) -> list[MigrationStatement]:
+        return [change for section in self.sections for change in section.changes]
+
+
+def code_file(path: Path, engine: EngineName) -> ChangeFile:
+    source = SetupStatement(f"-- {path.name}", Location(str(path), 1))
+    change = MigrationStatement(source, Statement(source.sql, engine), Acceptance(), is_code=True)
+    return ChangeFile((Section((change,)),))
 
 
 def read_changes(path: Path, engine: EngineName) -> ChangeFile:
@@ -67,18 +88,21 @@ def read_changes(path: Path, engine: EngineName) -> ChangeFile:
     omitted = [each for each in file.omissions if each.where not in {s.where for s in statements}]
     stubs = [SetupStatement("", each.where) for each in omitted]
     accepted = _acceptances(comments, sorted([*statements, *stubs], key=lambda s: s.where.line))
-    changes = tuple(
-        MigrationStatement(
-            each, Statement(each.sql, engine), accepted[id(each)], is_code=each in code
-        )
-        for each in statements
-        if _goes_up(each, comments)
-    )
-    notes = [f"Left out, as they lock no table: {each.what} at {each.where}." for each in omitted]
-    if len(changes) < len(statements):
-        notes.append(f"The down section of {file.name} was left out.")
-    may_be_wrapped = not any(_NO_TRANSACTION.match(each.text) for each in comments)
-    return ChangeFile(file.name, changes, tuple(notes), may_be_wrapped)
+    headings = [each for each in comments if _DIRECTION.match(each.text)]
+    file_opts_out = any(_FILE_OPTS_OUT.match(each.text) for each in comments)
+    sections = []
+    for heading, group in groupby(statements, lambda each: _heading_of(each.where, headings)):
+        if not _goes_down(heading):
+            changes = tuple(
+                MigrationStatement(
+                    each, Statement(each.sql, engine), accepted[id(each)], is_code=each in code
+                )
+                for each in group
+            )
+            opts_out = file_opts_out or bool(heading and _SECTION_OPTS_OUT.search(heading.text))
+            sections.append(Section(changes, opts_out))
+    going_up = (each for each in omitted if not _goes_down(_heading_of(each.where, headings)))
+    return ChangeFile(tuple(sections), tuple(going_up))
 
 
 def _changes_of_owner(file: SqlFile, text: str) -> Iterator[SetupStatement]:
@@ -105,10 +129,10 @@ def _acceptances(
     return accepted
 
 
-def _goes_up(statement: SetupStatement, comments: Sequence[Comment]) -> bool:
-    directions = [
-        found[1].lower()
-        for comment in comments
-        if comment.where.line < statement.where.line and (found := _DIRECTION.match(comment.text))
-    ]
-    return directions[-1:] != ["down"]
+def _heading_of(where: Location, headings: Sequence[Comment]) -> Comment | None:
+    return next((each for each in reversed(headings) if each.where.line < where.line), None)
+
+
+def _goes_down(heading: Comment | None) -> bool:
+    found = _DIRECTION.match(heading.text) if heading else None
+    return found is not None and found[1].lower() == "down"

@@ -2,40 +2,40 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lockprobe.diagnosis.wording import listing, plural
+from lockprobe.jobs.migration import tools
+from lockprobe.jobs.migration.tools import FLYWAY, NO_TOOL, Tool
 from lockprobe.model.errors import InputError
-from lockprobe.model.migration import Wrapping
-from lockprobe.model.names import EngineName
-from lockprobe.scenario.files.contents import HEADER
+from lockprobe.model.migration import migration_name
 
 # 001_a.down.sql, 001_a/down.sql, 001_a.rollback.sql, and Flyway's U1__a.sql
 _UNDOES = re.compile(r"(.*\.)?(down|undo|rollback)|U\d[\d._]*__.*", re.I)
-_VERSION = re.compile(r"[Vv]?(\d+(?:[._]\d+)*)")
-_COMMENT_OR_STRING = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'", re.S)
 
 
 @dataclass(frozen=True)
-class Inputs:
-    migrations: Sequence[Path]
-    schemas: Sequence[Path]
-    workloads: Sequence[Path]
-    wrapping: Wrapping
-    rows: int
-    """How many to put into each empty table."""
+class MigrationFile:
+    path: Path
+    tool: Tool = NO_TOOL
 
-    def suits(self, engine: EngineName) -> bool:
-        """False only if the files show signs of another family's SQL, and none of this one's."""
-        texts = [path.read_text("latin-1") for path in (*self.schemas, *self.migrations)]
-        headers = "\n".join(text[:HEADER] for text in texts)
-        code = "\n".join(_COMMENT_OR_STRING.sub(" ", text) for text in texts)
-        found = [each for each in EngineName if re.search(each.traits.dump_header, headers)] or [
-            each for each in EngineName if re.search(each.traits.own_words, code, re.I)
-        ]
-        return not found or engine in found
+    @property
+    def name(self) -> str:
+        return migration_name(str(self.path))
+
+
+@dataclass
+class Found:
+    files: list[MigrationFile] = field(default_factory=list)
+    callbacks: list[Path] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def is_folder(name: str | Path) -> bool:
+    return bool(name) and os.path.isdir(name)  # noqa: PTH112 - Path's raises on a long name.
 
 
 def require_file(name: str | Path) -> Path:
@@ -51,39 +51,60 @@ def require_file(name: str | Path) -> Path:
     raise InputError(f"{name}: There is no such file.")
 
 
-def find_migrations(
-    names: Iterable[str | Path], others: Iterable[Path]
-) -> tuple[list[Path], list[str]]:
-    """The files, and a note on any that a folder holds to undo them. `others` are no migrations."""
+def find_migrations(names: Iterable[str | Path], others: Iterable[Path]) -> Found:
+    """`others` are no migrations, even if a folder holds them."""
     taken = {path.resolve() for path in others}
-    found: dict[Path, Path] = {}
+    files: dict[Path, MigrationFile] = {}
+    nearby: list[Path] = []
     undoing: list[Path] = []
     for name in names:
-        if not (name and os.path.isdir(name)):  # noqa: PTH112 - Path's raises on a long name.
-            found.setdefault(require_file(name).resolve(), Path(name))
-            continue
-        files = [path for path in _sql_files(Path(name)) if path.resolve() not in taken]
-        undoing += filter(_undoes, files)
-        if not (forward := [require_file(path) for path in files if path not in undoing]):
-            raise InputError(f"{name}: This folder holds no migration (no .sql file going up).")
-        for path in sorted(forward, key=lambda path: [*map(_natural, path.parts)]):
-            found.setdefault(path.resolve(), path)
-    if not found:
+        if is_folder(name):
+            paths = [path for path in _walk(Path(name)) if path.resolve() not in taken]
+            undoing += (path for path in paths if _is_sql(path) and _undoes(path))
+            named = _in_order(name, [path for path in paths if path not in undoing])
+        else:
+            path = require_file(name)
+            named = [MigrationFile(path, tools.recognise(path))]
+            paths = sorted(path.parent.iterdir()) if named[0].tool is FLYWAY else []
+        nearby += paths
+        for file in named:
+            files.setdefault(file.path.resolve(), file)
+    found = Found(list(files.values()))
+    if any(file.tool is FLYWAY for file in found.files):
+        callbacks = {path for path in nearby if _is_sql(path) and tools.callback_event(path)}
+        found.callbacks = sorted(callbacks, key=lambda path: path.stem)
+        found.files = [file for file in found.files if not tools.callback_event(file.path)]
+    if not found.files:
         raise InputError("No migration was given.")
-    shown = [*map(str, undoing[:3]), *(["more"] if undoing[3:] else [])]
-    notes = [f"Left out, as undoing a migration: {plural(len(undoing), 'file')}"]
-    return list(found.values()), [f"{notes[0]} ({listing(shown)})."] if undoing else []
+    if undoing:
+        shown = listing([*map(str, undoing[:1]), *(["more"] if undoing[1:] else [])])
+        count = plural(len(undoing), "file")
+        found.notes.append(f"Left out, as undoing a migration: {count} ({shown}).")
+    return found
 
 
-def _sql_files(folder: Path) -> Iterator[Path]:
+def _in_order(folder: str | Path, paths: Sequence[Path]) -> list[MigrationFile]:
+    """A folder has one tool, which is that of most of its files."""
+    signs = {path: tools.recognise(require_file(path)) for path in paths if _is_sql(path)}
+    if not signs:
+        raise InputError(f"{folder}: This folder holds no migration (no .sql file going up).")
+    counts = Counter(tool for tool in signs.values() if tool is not NO_TOOL)
+    tool = max(counts, key=counts.__getitem__, default=NO_TOOL)
+    chosen = [*signs, *(path for path in paths if tools.is_code(path, tool))]
+    return [MigrationFile(path, tool) for path in sorted(chosen, key=tool.order)]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.")
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            if name.lower().endswith(".sql") and not name.startswith("."):
-                yield Path(parent, name)
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def _is_sql(path: Path) -> bool:
+    return path.suffix.lower() == ".sql"
 
 
 def _undoes(path: Path) -> bool:
@@ -92,11 +113,3 @@ def _undoes(path: Path) -> bool:
     return bool(_UNDOES.fullmatch(path.stem)) or (
         twin != path.stem and path.with_stem(twin).exists()
     )
-
-
-def _natural(name: str) -> tuple[bool, list[int], list[str | int]]:
-    """2 before 10, V1 before V1.1, and names with no version, such as Flyway's R__, last."""
-    version = _VERSION.match(name)
-    numbers = [int(part) for part in re.split("[._]", version[1])] if version else []
-    pieces = re.split(r"(\d+)", name.lower())
-    return not version, numbers, [int(each) if at % 2 else each for at, each in enumerate(pieces)]

@@ -8,6 +8,7 @@ from lockprobe.jobs.migration.work import Work
 from lockprobe.sql.statement import Statement
 
 ADD_ROWS = "Put rows like the real ones in a file of INSERTs, and pass it as a second --schema."
+_ENOUGH_ROWS = 20
 
 
 def no_rows(statement: Statement, work: Work, prober: Prober) -> str | None:
@@ -18,10 +19,20 @@ def no_rows(statement: Statement, work: Work, prober: Prober) -> str | None:
     return None
 
 
+def too_few_rows(statement: Statement, seen: Observation, prober: Prober) -> Iterator[str]:
+    """In a handful of rows, a batch's search cannot be told from a lookup."""
+    if seen.batch and seen.batch.query and statement.has("JOIN|USING|\\( SELECT|ORDER BY"):
+        counts = prober.contents.counts
+        for name in prober.catalog.named_in(statement):
+            if counts.get(name, _ENOUGH_ROWS) < _ENOUGH_ROWS:
+                yield f"{name} has too few rows to show whether it is read through. {ADD_ROWS}"
+                return
+
+
 def wrong_rows(seen: Observation, work: Work, prober: Prober) -> str | None:
     """A backfill that stopped nothing may only have missed."""
-    workload = prober.workload
     for table in prober.catalog.only_live(work.backfilled):
+        workload = prober.workload if prober.covers(table) else ()
         generated = table.name in prober.contents.generated
         rows = f"the {'generated' if generated else 'given'} rows of {table.name}"
         rivals = [each.name for each in workload if table.bare_name.lower() in each.contends_for]
@@ -41,11 +52,16 @@ def blind_spots(
 ) -> Iterator[str]:
     declared, lasts = seen.declaration, prober.inspector.lasts
     may_let_go = not declared and not all(lasts(each.wanted_mode) for each in seen.queue.waits)
-    if seen.stand_in_error:
+    if seen.branch_not_run:
+        yield (
+            f"A branch of it did not run here, and may in production: {seen.branch_not_run}. Add "
+            "the rows that lead into it, or rehearse that statement by itself."
+        )
+    elif seen.stand_in_error:
         yield f"The locks that it takes could not be tried: {seen.stand_in_error.message}"
     elif declared and declared.algorithm == "INSTANT" and work.rewritten:
         yield "The server accepted ALGORITHM=INSTANT for it, yet rebuilt the table."
-    elif may_let_go and (work.scanned or statement.has("EXCHANGE PARTITION")):
+    elif may_let_go and work.scanned:
         yield (
             "It works through a table, and the server could not be asked which lock it keeps "
             "meanwhile. If it is built at run time, pass it as a plain statement."

@@ -43,20 +43,27 @@ class Prober:
     maker: RowMaker
     contents: Contents
     workload: Sequence[Probe]
+    standing: dict[str, Lock] = field(default_factory=dict)
+    """Those that waited for a lock which the migration still has, and so would again."""
     _made: dict[Table, list[Probe]] = field(default_factory=dict)
 
+    def covers(self, table: Table) -> bool:
+        """Whether the user's workload says how this table is used."""
+        return any(table.bare_name.lower() in probe.names for probe in self.workload)
+
     def choose(self, tables: Iterable[str | None]) -> Sequence[Probe]:
-        """The user's workload or, with none, a read and each kind of write on these tables."""
-        if self.workload:
-            return self.workload
-        touched = self.catalog.only_live(tables)
-        self._made.update({t: list(self._made_up(t)) for t in touched if t not in self._made})
-        return [probe for table in touched for probe in self._made[table]]
+        """The user's workload, then a read and each kind of write on those tables that it omits."""
+        omitted = [table for table in self.catalog.only_live(tables) if not self.covers(table)]
+        self._made.update({t: list(self._made_up(t)) for t in omitted if t not in self._made})
+        return [*self.workload, *(probe for table in omitted for probe in self._made[table])]
 
     def attempt(self, probes: Iterable[Probe]) -> Probing:
         found = Probing()
         for probe in probes:
-            self._attempt(probe, found)
+            if lock := self.standing.get(probe.name):
+                found.stopped[probe.name] = lock
+            else:
+                self._attempt(probe, found)
         return found
 
     def gets_through(self, probe: Probe) -> bool:
@@ -78,6 +85,8 @@ class Prober:
             return None if sessions.finish(_EXAMINER).error else ""
 
     def _attempt(self, probe: Probe, found: Probing) -> None:
+        if self.inspector.prepare_probes and not self.sessions.is_open(_APPLICATION):
+            rows_of(self.sessions.asker(_APPLICATION), self.inspector.prepare_probes)
         self.sessions.send(_APPLICATION, probe.run)
         if blocks := self.sessions.settle(_APPLICATION):
             if not self.catalog.is_idle(blocks[0].lock.table):

@@ -2,58 +2,26 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from lockprobe.diagnosis.wording import listing, plural
-from lockprobe.engines import inspector_for
+from lockprobe.diagnosis.wording import listing
+from lockprobe.jobs.migration.alternatives import with_rehearsed_forms
 from lockprobe.jobs.migration.catalog import Catalog
-from lockprobe.jobs.migration.changes import ChangeFile, MigrationStatement, read_changes
-from lockprobe.jobs.migration.files import Inputs
+from lockprobe.jobs.migration.estimates import with_estimates
 from lockprobe.jobs.migration.gaps import ADD_ROWS
-from lockprobe.jobs.migration.notes import idle_acceptances, on_tables
-from lockprobe.jobs.migration.probes import Prober
-from lockprobe.jobs.migration.queue import ONLOOKER
-from lockprobe.jobs.migration.rows import Contents, RowMaker
-from lockprobe.jobs.migration.sessions import LiveSessions
+from lockprobe.jobs.migration.inputs import Inputs
+from lockprobe.jobs.migration.notes import idle_acceptances, on_omissions, on_tables
+from lockprobe.jobs.migration.rig import Rig
+from lockprobe.jobs.migration.rows import Contents
 from lockprobe.jobs.migration.verdict import with_acceptance
 from lockprobe.jobs.migration.walk import Walk
-from lockprobe.jobs.migration.workload import Probe, read_workload
 from lockprobe.matrix.server_set import ServerHandle
-from lockprobe.model.errors import ExitCode, InputError, LockprobeError, ServerError
+from lockprobe.model.errors import ExitCode, LockprobeError, ServerError
 from lockprobe.model.migration import Concern, MigrationCell, MigrationProblem, StatementResult
-from lockprobe.model.names import EngineName
 from lockprobe.model.results import StepError
-from lockprobe.model.script import SqlFile
-from lockprobe.runner.setup import run_setup
-from lockprobe.scenario.files import read_sql_file
 
-_MOST_RESTARTS = 3
+_MOST_RESTARTS = 8
 _PLACEHOLDER = re.compile(r"\$\d|[\s=(,](\?|:\w|%s|%\(\w+\)s)")
-
-
-@dataclass(frozen=True)
-class Texts:
-    """The files, read in one engine's dialect."""
-
-    schemas: Sequence[SqlFile]
-    files: Sequence[ChangeFile]
-    workload: Sequence[Probe]
-
-    @classmethod
-    def read(cls, inputs: Inputs, engine: EngineName) -> "Texts":
-        texts = cls(
-            [read_sql_file(path, engine) for path in inputs.schemas],
-            [read_changes(path, engine) for path in inputs.migrations],
-            read_workload(inputs.workloads, engine),
-        )
-        if all(change.statement.is_framing for change in texts.changes):
-            raise InputError(f"{inputs.migrations[0]}: There is no statement to rehearse.")
-        return texts
-
-    @property
-    def changes(self) -> list[MigrationStatement]:
-        return [change for file in self.files for change in file.changes]
 
 
 def rehearse(inputs: Inputs, handle: ServerHandle) -> MigrationCell:
@@ -67,17 +35,15 @@ def rehearse(inputs: Inputs, handle: ServerHandle) -> MigrationCell:
 
 class _Rehearsal:
     def __init__(self, inputs: Inputs, handle: ServerHandle) -> None:
-        self._inputs = inputs
-        self._handle = handle
-        self._engine = handle.engine()
-        self._inspector = inspector_for(self._engine)
-        self._texts = Texts.read(inputs, self._engine.server.engine)
-        self._changes = self._texts.changes
+        self._rig = Rig(inputs, handle)
+        self._inspector = self._rig.inspector
+        self._changes = self._rig.plan.changes
         self._suspects: list[str] = []
 
     def run(self) -> MigrationCell:
         """Starts again without the generated rows of a table, if a statement fails on them."""
-        spared: dict[str, str] = {}
+        sizes = self._rig.inputs.sizes.rows
+        spared = {name: "it is empty in production" for name in sizes if not sizes[name]}
         clashes: dict[int, MigrationProblem] = {}
         cell = self._attempt(spared)
         for _ in range(_MOST_RESTARTS):
@@ -85,11 +51,11 @@ class _Rehearsal:
             if place is None or not self._suspects:
                 break
             failed, suspects = cell.statements[place], self._suspects
-            spared |= dict.fromkeys(suspects, f"{failed.where} fails on generated rows")
-            retried = self._attempt(spared)
+            fewer = spared | dict.fromkeys(suspects, f"{failed.where} fails on generated rows")
+            retried = self._attempt(fewer)
             if retried.statements[place].error or not retried.statements[place].ran:
                 break
-            cell = retried
+            cell, spared = retried, fewer
             # What an INSERT of given rows locks does not depend on the rows beside them.
             if failed.error and not self._changes[place].statement.is_plain_insert:
                 clashes[place] = _clash(failed.error, suspects)
@@ -97,53 +63,35 @@ class _Rehearsal:
         for at, clash in clashes.items():
             kept = (each for each in results[at].problems if each.concern is not Concern.UNTESTED)
             results[at] = replace(results[at], problems=(*kept, clash))
-        accepted = tuple(map(with_acceptance, results, self._changes))
-        notes = (*cell.notes, *idle_acceptances(accepted, self._changes))
-        return replace(cell, statements=accepted, notes=notes)
+        results = list(map(with_acceptance, results, self._changes))
+        notes = (*cell.notes, *idle_acceptances(results, self._changes))
+        results = with_estimates(
+            self._rig, with_rehearsed_forms(self._rig, results, spared), spared
+        )
+        return replace(cell, statements=tuple(results), notes=tuple(dict.fromkeys(notes)))
 
     def _attempt(self, spared: dict[str, str]) -> MigrationCell:
-        engine, texts = self._engine, self._texts
-        notes = [*run_setup(engine, texts.schemas, self._handle.stop)]
-        with closing(LiveSessions(engine, self._handle.stop)) as sessions:
-            ask = sessions.asker(ONLOOKER)
-            catalog = Catalog(self._inspector.tables(ask))
-            if not catalog.live:
-                raise InputError(
-                    f"{texts.schemas[0].name} makes no table, so there is nothing that could be "
-                    "blocked. --schema takes the database as it is before the migration."
-                )
-            literal = sessions.open(ONLOOKER).literal
-            maker = RowMaker(self._inspector, literal, self._inputs.rows, self._sought_nulls())
-            contents = maker.fill(ask, catalog.live, spared)
-            self._handle.report(f"rehearsing {plural(len(self._changes), 'statement')}")
-            prober = Prober(sessions, self._inspector, catalog, maker, contents, texts.workload)
-            walk, cell = Walk(prober), MigrationCell(engine.server)
+        rig = self._rig
+        with rig.afresh(spared) as prober:
+            walk = Walk(prober, rig.inputs, rig.progress("rehearsing", len(self._changes)))
+            cell = MigrationCell(rig.engine.server)
             try:
-                walk.run(texts.files, self._inputs.wrapping)
+                walk.run(rig.plan.units)
             except ServerError as error:
-                self._handle.check_alive()
+                rig.handle.check_alive()
                 where = self._changes[min(len(walk.results), len(self._changes) - 1)].source.where
                 cell = replace(cell, reason=f"{where}: {error}", failure_code=error.exit_code)
-        results = self._complete(walk.results, catalog, contents)
+        results = self._complete(walk.results, prober.catalog, prober.contents)
         if all(each.ran or each.skipped for each in results) and not cell.reason:
             cell = self._with_unusable_workload(cell, walk.never_ran)
-        notes += (note for file in texts.files for note in file.notes)
-        notes += (*walk.notes, *on_tables(results, prober))
+        notes = [*rig.notes, *on_omissions(rig.plan.omissions), *walk.notes]
+        notes += on_tables(results, prober, rig.inputs.sizes)
         notes += (
             f"'{name}' gets its table's locks, but then fails on these rows: {error.message}"
             for name, error in walk.never_ran.items()
             if self._inspector.blames_rows(error)
         )
         return replace(cell, statements=tuple(results), notes=tuple(notes))
-
-    def _sought_nulls(self) -> set[str]:
-        writes = (change.statement for change in self._changes if change.statement.locks_rows)
-        return {
-            each.name(at).lower()
-            for each in writes
-            for at in range(len(each))
-            if each.has_at(at + 1, "IS NULL")
-        }
 
     def _complete(
         self, reached: list[StatementResult], catalog: Catalog, contents: Contents
@@ -172,7 +120,7 @@ class _Rehearsal:
     ) -> MigrationCell:
         """An error about rows comes after the table's locks. Any other may have come before."""
         complaints = []
-        for probe in self._texts.workload:
+        for probe in self._rig.plan.workload:
             if (error := never_ran.get(probe.name)) and not self._inspector.blames_rows(error):
                 has_placeholder = any(map(_PLACEHOLDER.search, probe.statements))
                 complaints.append(

@@ -1,7 +1,8 @@
 """Puts rows into empty tables, since a backfill of none blocks nothing and any NOT NULL holds."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from lockprobe.engines.inspection import Ask, Inspector, rows_of
@@ -25,6 +26,8 @@ class Contents:
     generated: set[str] = field(default_factory=set)
     empty: dict[str, str] = field(default_factory=dict)
     """For each table that has no rows, why not."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many rows each table has at the start."""
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,37 @@ class RowMaker:
     left_null: Collection[str] = ()
     """The columns in which the migration looks for NULL, so that it finds some."""
 
-    def fill(self, ask: Ask, tables: Sequence[Table], spared: Mapping[str, str]) -> Contents:
-        """`spared` gives the tables to leave empty, each with the reason."""
+    def fill(
+        self,
+        ask: Ask,
+        tables: Sequence[Table],
+        spared: Mapping[str, str],
+        given: Collection[str] | None = None,
+    ) -> Contents:
+        """`spared` gives the tables to leave as they are, each with the reason.
+
+        A table that is not among the `given` has only a migration's seeds, and gets more rows.
+        """
         by_name = {table.name: table for table in tables}
-        contents = Contents(empty=dict(spared))
-        waiting = [each for each in tables if not each.is_view and not _has_rows(ask, each)]
-        were_empty = list(waiting)
+        before = {each.name: _count(ask, each) for each in tables if not each.is_view}
+        reasons = dict(spared)
+        waiting = [
+            by_name[name]
+            for name, count in before.items()
+            if not count or (given is not None and by_name[name].bare_name.lower() not in given)
+        ]
         while waiting:
             table = min(waiting, key=lambda each: _unfilled_parents(each, waiting))
             waiting.remove(table)
             # A partition, or a table that a trigger writes to, may have got some meanwhile.
-            if table.name not in spared and not _has_rows(ask, table):
-                contents.empty[table.name] = self._fill(ask, table, by_name)
-        contents.generated = {table.name for table in were_empty if _has_rows(ask, table)}
-        for name in contents.generated:
-            contents.empty.pop(name, None)
-        return contents
+            if table.name not in spared and _count(ask, table) == before[table.name]:
+                reasons[table.name] = self._fill(ask, table, by_name, before[table.name])
+        counts = {name: _count(ask, by_name[name]) for name in before}
+        return Contents(
+            {name for name, count in counts.items() if count > before[name]},
+            {name: why for name, why in reasons.items() if not counts.get(name)},
+            counts,
+        )
 
     def one_more(self, table: Table, tables: Sequence[Table]) -> str:
         """An INSERT like the application's, which looks its parents up as it runs."""
@@ -63,19 +81,20 @@ class RowMaker:
                 references[name] = [f"(SELECT {column} FROM {source} LIMIT 1)"]
         return self._insert(table, [self.count + 1], _Style.WITHIN_CHECKS, references)
 
-    def _fill(self, ask: Ask, table: Table, tables: Mapping[str, Table]) -> str:
+    def _fill(self, ask: Ask, table: Table, tables: Mapping[str, Table], had: int) -> str:
         """Returns what to say if the table is still empty afterwards."""
         if not self.count:
             return "--rows is 0"
         references, numbers = self._references(ask, table, tables), range(1, self.count + 1)
         problem = "it let in none of the generated rows"
-        for style in _Style:
+        for style, nulls in _attempts(table):
+            maker = replace(self, left_null={*self.left_null, *nulls})
             for start in range(0, self.count, _ROWS_AT_ONCE):
                 batch = numbers[start : start + _ROWS_AT_ONCE]
-                if error := ask(self._insert(table, batch, style, references)).error:
+                if error := ask(maker._insert(table, batch, style, references)).error:
                     problem = f"generated rows did not fit: {error.message}"
                     break
-            if _has_rows(ask, table):
+            if _count(ask, table) > had:
                 break
         return problem
 
@@ -129,8 +148,22 @@ def _value(column: Column, table: Table, n: int, place: int, style: _Style) -> V
     return value_for(column, n, place) if checked is None else checked
 
 
-def _has_rows(ask: Ask, table: Table) -> bool:
-    return bool(rows_of(ask, f"SELECT 1 FROM {table.sql} LIMIT 1"))
+def _attempts(table: Table) -> Iterator[tuple[_Style, set[str]]]:
+    """Each style with the columns to leave null, since a CHECK may allow only one of several."""
+    yield from ((style, set()) for style in (_Style.PLAIN, _Style.WITHIN_CHECKS))
+    nullable = [column.name.lower() for column in table.columns if column.nullable]
+    checks = [set(re.findall(r"[\w$]+", check.lower())) for check in table.checks]
+    rivals = [names for check in checks if (names := [each for each in nullable if each in check])]
+    everything = {name for names in rivals for name in names}
+    for at in range(max(map(len, rivals), default=0)):
+        yield _Style.WITHIN_CHECKS, everything - {names[at % len(names)] for names in rivals}
+    yield _Style.ONLY_REQUIRED, set()
+    if everything:
+        yield _Style.ONLY_REQUIRED, everything
+
+
+def _count(ask: Ask, table: Table) -> int:
+    return int(str(rows_of(ask, f"SELECT count(*) FROM {table.sql}")[0][0]))
 
 
 def _unfilled_parents(table: Table, waiting: Sequence[Table]) -> tuple[int, int]:

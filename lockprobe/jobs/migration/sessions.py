@@ -32,6 +32,9 @@ class LiveSessions:
             self._connections.sessions[name] = session or self.engine.open_session(self._settings)
         return self._connections.sessions[name]
 
+    def is_open(self, name: str) -> bool:
+        return name in self._connections.sessions
+
     @contextmanager
     def visitor(self, name: str) -> Iterator[Ask]:
         """A session for a moment. After an exception it is left to `close`."""

@@ -1,11 +1,13 @@
 """Runs one statement of the migration for real, and records all that the server shows of it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 from lockprobe.engines.inspection import Declaration, Held, StorageSnapshot
 from lockprobe.engines.protocol import Reply, Session
+from lockprobe.jobs.migration.batches import Batch, read_batch
 from lockprobe.jobs.migration.changes import MigrationStatement
 from lockprobe.jobs.migration.probes import Prober, Probing
 from lockprobe.jobs.migration.queue import MIGRATION, ONLOOKER, Queue, run_behind_a_transaction
@@ -28,6 +30,12 @@ class Observation:
     held_open: bool = False
     declaration: Declaration | None = None
     stand_in_error: StepError | None = None
+    batch: Batch | None = None
+    narrowed: tuple[StorageSnapshot, StorageSnapshot] | None = None
+    """Before and after a trial of the batch on one row."""
+    searched: Sequence[str] = ()
+    """Tables in which no index leads to the rows under the batch's LIMIT."""
+    branch_not_run: str | None = None
 
 
 class StatementRun:
@@ -47,6 +55,7 @@ class StatementRun:
         self._session = self._sessions.open(MIGRATION)
         self._source = change.source
         self._statement = change.statement
+        self._is_alternative = change.is_alternative
         self._locked = locked
         self._has_table_locks = has_table_locks
 
@@ -68,15 +77,21 @@ class StatementRun:
         seen = Observation(timeout=inspector.timeout(ask, statement))
         if not self._has_table_locks:
             self._try_declared_locks(seen)
+        seen.batch = read_batch(statement, self._prober.catalog.tables)
         if wrap:
             ask(inspector.hold_open)
+        if seen.batch and seen.batch.query:
+            self._try_narrowed(seen, seen.batch, is_alone=wrap)
         seen.held_open = self._session.in_transaction and not statement.commits_first
         seen.before = inspector.footprint(ask, statement)
-        with inspector.patient(ask, in_transaction=seen.held_open):
+        planning = inspector.preferring_indexes(ask) if seen.batch else nullcontext()
+        with inspector.patient(ask, in_transaction=seen.held_open), planning:
             self._execute(seen)
         if seen.reply.error:
             return seen
         seen.after = inspector.footprint(ask, statement)
+        if self._is_alternative and seen.before == seen.after:
+            return seen
         listed = inspector.locks(self._sessions.asker(ONLOOKER), self._session.backend.id)
         seen.locks += listed or seen.queue.locks
         named = self._prober.catalog.named_in(statement)
@@ -88,11 +103,49 @@ class StatementRun:
             seen.locks += (Held(name, "row locks") for name in named)
         if seen.held_open or self._has_table_locks or inspector.keeps_tables_locked(statement):
             tables = [*self._locked, *(held.table for held in seen.locks)]
-            # Triggers, cascades and routines may have locked rows anywhere.
-            if listed is None and (named or statement.is_opaque or statement.verb == "SELECT"):
-                tables += (table.name for table in self._prober.catalog.live)
+            if listed is None and (statement.is_dml or statement.is_opaque):
+                tables += self._within_reach()
             seen.blocking |= self._prober.attempt(self._prober.choose(tables))
         return seen
+
+    def _within_reach(self) -> Collection[str]:
+        """Where its triggers, cascades and routines may have locked rows."""
+        catalog = self._prober.catalog
+        used = self._sessions.engine.observer.tables(self._session.backend)
+        if used is None:
+            return [table.name for table in catalog.live]
+        return catalog.tied_to([*catalog.named_in(self._statement), *(use.table for use in used)])
+
+    def _try_narrowed(self, seen: Observation, batch: Batch, *, is_alone: bool) -> None:
+        """Leaves nothing behind. An error is no matter: what was read until then still counts."""
+        inspector, ask, statement = self._inspector, self._ask, self._statement
+        if batch.table not in self._prober.catalog.large and not statement.has("SELECT|JOIN"):
+            return
+        undo = "ROLLBACK TO SAVEPOINT lockprobe"
+        ask("SAVEPOINT lockprobe")
+        values: Sequence[str] = ()
+        if batch.table and batch.key:
+            key = [batch.table.column(name).sql for name in batch.key]
+            last = ask(
+                f"SELECT {', '.join(key)} FROM {batch.table.sql}"
+                f" WHERE {' AND '.join(f'{name} IS NOT NULL' for name in key)}"
+                f" ORDER BY {' DESC, '.join(key)} DESC LIMIT 1"
+            )
+            values = [self._session.literal(value) for row in last.rows or () for value in row]
+            ask(undo)
+        if batch.rests_on_limit:
+            with inspector.preferring_indexes(ask):
+                seen.searched = inspector.searched(ask, statement, batch.filtered)
+            ask(undo)
+        if values or batch.rests_on_limit:
+            sql, before = batch.narrowed(values), inspector.footprint(ask, statement)
+            with inspector.patient(ask, in_transaction=True), inspector.preferring_indexes(ask):
+                ask(sql)
+            ask(undo)
+            seen.narrowed = before, inspector.footprint(ask, statement)
+        if is_alone:  # InnoDB keeps the row locks of what a savepoint has undone.
+            ask("ROLLBACK")
+            ask(inspector.hold_open)
 
     def _work(self, session: Session) -> Reply:
         """Only `execute` counts rows, and only `load` takes COPY data or a routine's body whole."""
@@ -101,6 +154,9 @@ class StatementRun:
 
     def _execute(self, seen: Observation) -> None:
         statement = self._statement
+        if self._is_alternative and seen.held_open:
+            seen.reply = self._sessions.run(MIGRATION, self._work)
+            return
         may_give_up = statement.is_opaque and bool(_OWN_LIMIT.search(statement.sql))
         if may_give_up:
             seen.timeout = None  # It may as well turn the session's off.
@@ -122,7 +178,7 @@ class StatementRun:
     def _try_declared_locks(self, seen: Observation) -> None:
         prober, sessions = self._prober, self._sessions
         declared = seen.declaration = self._inspector.declare(
-            self._ask, self._statement, prober.catalog.live, prober
+            self._ask, self._statement, prober.catalog.large, prober
         )
         if declared is None:
             return

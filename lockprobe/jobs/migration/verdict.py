@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from lockprobe.diagnosis.safer_forms import for_queue, for_work
+from lockprobe.diagnosis.safer_forms import COMMIT_EACH, for_queue, for_work
 from lockprobe.diagnosis.wording import listing
 from lockprobe.jobs.migration.changes import MigrationStatement
-from lockprobe.jobs.migration.gaps import blind_spots, failing, no_rows, wrong_rows
+from lockprobe.jobs.migration.gaps import blind_spots, failing, no_rows, too_few_rows, wrong_rows
 from lockprobe.jobs.migration.probes import Prober, Probing
 from lockprobe.jobs.migration.statement_run import Observation
 from lockprobe.jobs.migration.work import Work
 from lockprobe.model.durations import show_seconds
 from lockprobe.model.migration import (
+    FEW_ROWS,
     LONGEST_TIMEOUT,
     Concern,
     Evidence,
@@ -34,10 +35,14 @@ class Judge:
     work: Work
     locks: Sequence[TableLock]
     prober: Prober
+    rows: int | None
+    """In production, those of the tables that it reads through."""
+    earlier_batches: int
+    """The rows that its transaction has written since the workload began to wait."""
 
     def result(self) -> StatementResult:
         seen, declared = self.seen, self.seen.declaration
-        hazards = [*self._work_hazard(), *self._queue_hazard()]
+        hazards = [*self._work_hazard(), *self._sum_hazard(), *self._queue_hazard()]
         gaps = [MigrationProblem(Concern.UNTESTED, gap) for gap in self._gaps()]
         return StatementResult(
             self.change.source.sql,
@@ -50,6 +55,7 @@ class Judge:
             or (Budget("its own limit") if seen.queue.ends_by_itself else None),
             rewritten=self.work.rewritten,
             scanned=self.work.scanned,
+            rows=self.rows,
             work_evidence=self.work.evidence,
             algorithm=declared.algorithm if declared else None,
             lock_level=declared.lock_level if declared else None,
@@ -77,14 +83,19 @@ class Judge:
             return limit.seconds <= LONGEST_TIMEOUT
         return self.seen.queue.ends_by_itself
 
+    @property
+    def _is_small(self) -> bool:
+        return self.rows is not None and self.rows <= FEW_ROWS
+
     def _stops(self, probing: Probing) -> tuple[Stop, ...]:
+        if not (stopped := probing.stopped):
+            return ()
         probes = self.prober.choose(table.name for table in self.prober.catalog.live)
-        stopped = probing.stopped
         return tuple(Stop(each.name, stopped[each.name]) for each in probes if each.name in stopped)
 
     def _work_hazard(self) -> Iterator[MigrationProblem]:
         work, stops = self.work, self._stops(self._blocking)
-        if not (work.scanned and stops):
+        if not (work.scanned and stops) or self._is_small:
             return
         concern, doing = (
             (Concern.REWRITE, f"rewrites {listing(work.rewritten)}")
@@ -92,18 +103,33 @@ class Judge:
             else (Concern.SCAN, f"reads through {listing(work.scanned)}")
         )
         message = f"It {doing}, which takes longer the more rows there are, and the workload waits."
-        waited_on = {stop.lock.table for stop in stops}
-        here = self.change.source.where
-        inherited = [
-            lock
-            for lock in self.locks
-            if lock.taken_by != here and lock.table in waited_on and lock.mode not in _WEAK_LOCKS
-        ]
-        if inherited:
-            message += f" {inherited[0].table} is still locked by {inherited[0].taken_by}."
-        yield MigrationProblem(
-            concern, message, for_work(self.change.statement, inherits=bool(inherited))
+        inherited = self._inherited(stops)
+        safer = for_work(
+            self.change.statement,
+            self.prober.catalog.tables,
+            inherits=bool(inherited),
+            is_batch=self.seen.batch is not None,
         )
+        yield MigrationProblem(
+            concern, " ".join(filter(None, (message, work.remark, inherited))), safer
+        )
+
+    def _sum_hazard(self) -> Iterator[MigrationProblem]:
+        """Only for the batch that takes the sum over the limit: those after it have one cause."""
+        total, stops = self.earlier_batches + self.work.batch_rows, self._stops(self._blocking)
+        if stops and self.earlier_batches <= FEW_ROWS < total:
+            message = (
+                f"With this statement its transaction may have written more than {FEW_ROWS:,} "
+                f"rows, and the workload waits until it ends. {self._inherited(stops)}"
+            )
+            yield MigrationProblem(Concern.SCAN, message.strip(), (COMMIT_EACH,))
+
+    def _inherited(self, stops: Sequence[Stop]) -> str:
+        waited_on, here = {stop.lock.table for stop in stops}, self.change.source.where
+        for lock in self.locks:
+            if lock.taken_by != here and lock.table in waited_on and lock.mode not in _WEAK_LOCKS:
+                return f"{lock.table} is still locked by {lock.taken_by}."
+        return ""
 
     def _queue_hazard(self) -> Iterator[MigrationProblem]:
         queue, limit = self.seen.queue, self.seen.timeout
@@ -127,11 +153,15 @@ class Judge:
         """A hazard that was seen needs no more testing."""
         seen, work, blocking = self.seen, self.work, self._blocking
         statement, prober = self.change.statement, self.prober
-        is_hazard = blocking.stopped and work.scanned
+        is_hazard = blocking.stopped and work.scanned and not self._is_small
+        if self._is_small:  # Whatever it locks, it is soon done.
+            work = Work(is_unplaced=work.is_unplaced)
         if gap := no_rows(statement, work, prober) or (
             not is_hazard and wrong_rows(seen, work, prober)
         ):
             yield gap
+        if blocking.stopped and not (self.work.scanned or gap):
+            yield from too_few_rows(statement, seen, prober)
         if not is_hazard:
             yield from blind_spots(statement, seen, work, prober)
         if work.scanned and any(lock.mode not in _WEAK_LOCKS for lock in self.locks):

@@ -1,69 +1,105 @@
 """Takes a migration's files through one database, keeping track of its transactions."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from time import monotonic
 
-from lockprobe.diagnosis.wording import listing
 from lockprobe.engines.inspection import Held, rows_of
-from lockprobe.jobs.migration.changes import ChangeFile, MigrationStatement
+from lockprobe.engines.protocol import Session
+from lockprobe.jobs.migration.branches import Branches
+from lockprobe.jobs.migration.breakage import Breakage
+from lockprobe.jobs.migration.changes import MigrationStatement
+from lockprobe.jobs.migration.inputs import Inputs
+from lockprobe.jobs.migration.plan import Unit
 from lockprobe.jobs.migration.probes import Prober
 from lockprobe.jobs.migration.queue import MIGRATION, ONLOOKER
 from lockprobe.jobs.migration.statement_run import Observation, StatementRun
 from lockprobe.jobs.migration.verdict import Judge
-from lockprobe.jobs.migration.work import measure
+from lockprobe.jobs.migration.work import measure, reach
 from lockprobe.model.migration import (
+    FEW_ROWS,
     Concern,
     MigrationProblem,
     StatementResult,
     TableLock,
-    Wrapping,
 )
 from lockprobe.model.results import StepError
+from lockprobe.model.script import SetupStatement
 
 _ITS_END = "the statement ends"
 
 
 class Walk:
-    def __init__(self, prober: Prober) -> None:
+    def __init__(self, prober: Prober, inputs: Inputs, progress: Callable[[int], None]) -> None:
         self.results: list[StatementResult] = []
         """One for each change that has been reached. Only the last can have an error."""
+        self.seconds: dict[int, float] = {}
+        """How long each of those took that was not probed, by its place."""
         self.notes: list[str] = []
         self._prober = prober
+        self._inputs = inputs
+        self._progress = progress
         self._sessions = prober.sessions
         self._inspector = prober.inspector
         self._ask = self._sessions.asker(MIGRATION)
         self._locks: dict[Held, TableLock] = {}
         self._uncommitted: list[tuple[int, MigrationStatement]] = []
+        self._batch_rows = 0
         self._has_table_locks = False
-        self._copies: set[str] = set()
-        self._failing = prober.attempt(prober.workload).failed
-        self.never_ran = dict(self._failing)
-        """The workload statements that have given an error at every point so far."""
+        self._catalog_is_stale = False
+        self._branches = Branches(prober.inspector, prober.catalog)
+        self._breakage = Breakage(prober)
 
-    def run(self, files: Sequence[ChangeFile], wrapping: Wrapping) -> None:
+    @property
+    def never_ran(self) -> dict[str, StepError]:
+        """The workload statements that have given an error at every point so far."""
+        return self._breakage.never_ran
+
+    def run(self, units: Sequence[Unit]) -> None:
         """Stops at the first statement that fails."""
-        together = wrapping is Wrapping.ALL
-        for group in [files] if together else [[file] for file in files]:
-            # A connection of its own: no file can count on a timeout that another has set.
-            self._sessions.open(MIGRATION, self._sessions.engine.open_setup())
-            rows_of(self._ask, self._inspector.prepare)
-            wrapped = wrapping is not Wrapping.NONE and all(each.may_be_wrapped for each in group)
-            if wrapped:
+        for unit in units:
+            if not self._send(unit):
+                break
+        for place, problem in self._breakage.problems():
+            problems = (*self.results[place].problems, problem)
+            self.results[place] = replace(self.results[place], problems=problems)
+
+    def _send(self, unit: Unit) -> bool:
+        session = self._sessions.open(MIGRATION) if unit.continues else self._connect(unit)
+        if self._catalog_is_stale and any(change.is_probed for change in unit.changes):
+            self._read_catalog()
+        if unit.wrapped:
+            rows_of(self._ask, "BEGIN")
+        for change in unit.changes:
+            is_outside = not (session.in_transaction or self._has_table_locks)
+            if unit.rejoins and is_outside and not change.statement.begins:
                 rows_of(self._ask, "BEGIN")
-            for change in (change for file in group for change in file.changes):
-                self._take(change)
-                if self.results[-1].error:
-                    return
-            if self._uncommitted and not wrapped:
-                self.notes.append(f"{group[-1].name} ends with locks held. It was committed.")
-            error = self._ask("COMMIT").error
-            self._sessions.dismiss(MIGRATION)
-            if error:
-                self.results[-1] = replace(self.results[-1], error=error)
-                return
+            self._progress(len(self.results))
+            self._take(change)
+            if self.results[-1].error:
+                return False
+        if self._uncommitted and not (unit.wrapped or unit.rejoins):
+            self.notes.append(f"{unit.name} ends with locks held. It was committed.")
+        if error := self._ask("COMMIT").error:
+            self.results[-1] = replace(self.results[-1], error=error)
+            return False
+        if self._has_table_locks:
+            self._ask("UNLOCK TABLES")
             self._has_table_locks = False
-            self._release(f"the end of {group[-1].name}")
+        self._release(f"the end of {unit.name}")
+        return True
+
+    def _connect(self, unit: Unit) -> Session:
+        """A connection of its own: no file can count on a timeout that another has set."""
+        self._sessions.dismiss(MIGRATION)
+        session = self._sessions.open(MIGRATION, self._sessions.engine.open_setup())
+        rows_of(self._ask, self._inspector.prepare)
+        if self._inputs.lock_timeout:
+            rows_of(self._ask, self._inspector.limit_waits(self._inputs.lock_timeout))
+        for setting in unit.settings:
+            self._ask(setting.sql)  # An error is reported where the callback itself is rehearsed.
+            self._inspector.spare_session(self._ask, setting.sql, in_transaction=False)
+        return session
 
     def _take(self, change: MigrationStatement) -> None:
         statement, where = change.statement, change.source.where
@@ -82,36 +118,53 @@ class Walk:
         begins = statement.begins and statement.engine.traits.ddl_commits
         if begins or statement.commits_first:
             rows_of(self._ask, "COMMIT")
-            self._has_table_locks &= not begins
+            self._has_table_locks &= not (begins or statement.verb == "LOCK")
+            if statement.verb == "LOCK":  # It lets go of the tables that an earlier one took.
+                rows_of(self._ask, "UNLOCK TABLES")
             self._release(f"the implicit commit at {where}")
-        if statement.is_framing:
-            reply = self._sessions.run(MIGRATION, lambda own: own.load(change.source))
+        source = self._branches.marked(change) if change.is_probed else change.source
+        if statement.is_framing or not change.is_probed:
+            started = monotonic()
+            reply = self._sessions.run(MIGRATION, lambda own: own.load(source))
+            self.seconds[len(self.results)] = monotonic() - started
             self.results.append(replace(result, error=reply.error))
             self._has_table_locks &= statement.verb != "UNLOCK"
+            self._catalog_is_stale |= not statement.is_framing
+            if statement.verb in ("ROLLBACK", "UNLOCK"):
+                self._prober.standing.clear()
         else:
-            self.results.append(self._try(change))
+            self.results.append(self._try(change, source))
             self._uncommitted.append((len(self.results) - 1, change))
-            self._has_table_locks |= self._inspector.keeps_tables_locked(statement)
+        self._has_table_locks |= self._inspector.keeps_tables_locked(statement)
         if self.results[-1].error:
             self._sessions.engine.ping()
-        elif statement.is_framing and (statement.ends or not session.in_transaction):
+            return
+        self._inspector.spare_session(self._ask, source.sql, in_transaction=session.in_transaction)
+        if statement.is_framing and (statement.ends or not session.in_transaction):
             self._release(f"{statement.verb} at {where}")
         elif not session.in_transaction or statement.commits_first:
             self._release(_ITS_END)
 
-    def _try(self, change: MigrationStatement) -> StatementResult:
-        catalog, statement = self._prober.catalog, change.statement
+    def _try(self, change: MigrationStatement, source: SetupStatement) -> StatementResult:
+        prober, statement = self._prober, change.statement
         locked = [lock.table for lock in self._locks.values()]
-        seen = StatementRun(
-            self._prober, change, locked, has_table_locks=self._has_table_locks
-        ).run()
+        sent = replace(change, source=source)
+        seen = StatementRun(prober, sent, locked, has_table_locks=self._has_table_locks).run()
         if seen.reply.error:
-            return StatementResult(statement.sql, change.source.where, error=seen.reply.error)
-        work = measure(statement, seen, catalog, self._copies)
-        if work.scanned and statement.has("SELECT"):
-            self._copies |= statement.names
+            return StatementResult(statement.sql, source.where, error=seen.reply.error)
+        has_locked = bool(seen.queue.waits or seen.blocking.stopped)
+        seen.branch_not_run = self._branches.not_run(self._ask, statement, has_locked=has_locked)
+        work = measure(statement, seen, prober.catalog, prober.contents.counts)
+        rows = self._inputs.sizes.of(reach(statement, seen, work, prober.catalog))
+        if work.scanned and statement.has("SELECT") and (rows is None or rows > FEW_ROWS):
+            prober.catalog.copies |= statement.names
         locks = self._note_locks(change, seen)
-        return Judge(change, seen, work, locks, self._prober).result()
+        result = Judge(change, seen, work, locks, prober, rows, self._batch_rows).result()
+        if result.blocks:
+            self._batch_rows += work.batch_rows
+        if seen.held_open:
+            prober.standing.update(seen.blocking.stopped)
+        return result
 
     def _note_locks(self, change: MigrationStatement, seen: Observation) -> list[TableLock]:
         """Its own locks and those that are left over, each with the statement that took it."""
@@ -125,38 +178,19 @@ class Walk:
 
     def _release(self, until: str) -> None:
         """Called whenever other sessions may have begun to see what the migration has done."""
+        self._prober.standing.clear()
         if self._has_table_locks or not self._uncommitted:
             return
         for place, _ in self._uncommitted:
             if self.results[place].locks:
                 self.results[place] = replace(self.results[place], held_until=until)
         if not all(change.statement.is_dml for _, change in self._uncommitted):
-            self._prober.catalog.update(self._inspector.tables(self._sessions.asker(ONLOOKER)))
-            self._check_workload()
+            self._read_catalog()
+            self._breakage.check(self._uncommitted)
         self._locks.clear()
         self._uncommitted.clear()
+        self._batch_rows = 0
 
-    def _check_workload(self) -> None:
-        failing = self._prober.attempt(self._prober.workload).failed
-        broken: dict[int, dict[str, StepError]] = {}
-        for name, error in failing.items():
-            before = self._failing.get(name)
-            if before is None or (
-                before.code != error.code and self._inspector.blames_rows(before)
-            ):
-                broken.setdefault(self._culprit(error), {})[name] = error
-        for place, errors in broken.items():
-            names = listing(f"'{name}'" for name in errors)
-            first = next(iter(errors.values()))
-            message = f"Once it is committed, the workload fails at {names}: {first.message}"
-            problems = (*self.results[place].problems, MigrationProblem(Concern.BREAKAGE, message))
-            self.results[place] = replace(self.results[place], problems=problems)
-        self._failing = failing
-        self.never_ran = {name: error for name, error in self.never_ran.items() if name in failing}
-
-    def _culprit(self, error: StepError) -> int:
-        """Of the statements just committed, the last to name most of what the error names."""
-        quoted = set(re.findall(r"""(?<=["'`.])\w+(?=["'`])""", error.message.lower()))
-        return max(
-            self._uncommitted, key=lambda each: (len(each[1].statement.names & quoted), each[0])
-        )[0]
+    def _read_catalog(self) -> None:
+        self._prober.catalog.update(self._inspector.tables(self._sessions.asker(ONLOOKER)))
+        self._catalog_is_stale = False
