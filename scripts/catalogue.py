@@ -46,11 +46,13 @@ def summaries(result: Result, column: str) -> dict[str, str]:
         cell = each.cell if isinstance(each, CellExploration) else each
         if column_of(cell.server) == column:
             levels = variants.setdefault(_variant(result.scenario, cell), {})
-            levels[LEVELS[cell.isolation]] = (
-                _race(each)
-                if isinstance(each, CellExploration)
-                else _summary(result.scenario, cell)
-            )
+            if cell.status is Status.NOT_APPLICABLE:
+                text = NOT_RUN
+            elif isinstance(each, CellExploration):
+                text = _race(each)
+            else:
+                text = _summary(result.scenario, cell)
+            levels[LEVELS[cell.isolation]] = text
     return {variant: _merged(levels) for variant, levels in variants.items()}
 
 
@@ -80,8 +82,6 @@ def _merged(levels: dict[str, str]) -> str:
 
 
 def _race(explored: CellExploration) -> str:
-    if explored.cell.status is Status.NOT_APPLICABLE:
-        return NOT_RUN
     return "deadlock" if any(each.race for each in explored.findings) else "not seen"
 
 

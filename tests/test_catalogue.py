@@ -75,7 +75,8 @@ def test_a_run_agrees_with_the_file_and_the_page(lab, name):
     result = api.check(BUILTINS[name], db=lab.databases)
     [verdict] = result.scenarios
     assert differences(result) == []
-    assert result.passed, [cell.reason for cell in verdict.result.cells]
+    applies = lab.engine in verdict.result.scenario.engines
+    assert result.passed is applies, [cell.reason for cell in verdict.result.cells]
     column = column_of(verdict.result.cells[0].server)
     assert summaries(verdict.result, column) == published(name, column)
 
