@@ -49,6 +49,17 @@ class StorageSnapshot:
 
 
 @dataclass(frozen=True)
+class Search:
+    """A query that ends when it has found enough rows. Its names are in lower case."""
+
+    table: str
+    columns: frozenset[str]
+    """Those that it tests."""
+    is_for_a_batch: bool
+    """Then the rows that earlier batches have done lie in its way, unless an index has them all."""
+
+
+@dataclass(frozen=True)
 class Held:
     table: str
     mode: str
@@ -120,8 +131,8 @@ class Inspector(Protocol):
         """Inside a transaction, has a small table planned for as a large one would be."""
         return nullcontext()
 
-    def searched(self, ask: Ask, statement: Statement, columns: Collection[str]) -> list[str]:
-        """The tables where, under a LIMIT, no index serves its conditions on these columns."""
+    def searched(self, ask: Ask, statement: Statement, searches: Sequence[Search]) -> list[str]:
+        """The tables in which no index serves these, and any number of rows may be passed over."""
 
     def mark(self, number: int) -> str:
         """A statement for a routine's body, with no effect but on `is_marked`."""

@@ -130,7 +130,7 @@ def test_a_setting_of_the_wrong_type(project, setting):
         "orders,1200000\nbilling.plans,4\n",
         '\ufefftable;rows\r\n"orders";"1,200,000"\r\nbilling.plans;4\r\n;\r\n',
         "# from the replica\npublic.orders: 1_200_000\nbilling.plans = 4\nfresh -1",
-        " relname | n_live_tup\n---------+----\n orders  | 1200000\n billing.plans | 4\n(2 rows)\n",
+        " relname | n_live_tup\n---------+----\n orders  | 1.2e+06\n billing.plans | 4\n(2 rows)\n",
     ],
 )
 def test_a_file_of_sizes(tmp_path, text):

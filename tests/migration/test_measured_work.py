@@ -24,6 +24,8 @@ def test_a_key_in_the_text_does_not_hide_a_scan(rehearse):
         "UPDATE t SET c = 0 WHERE id BETWEEN 1 AND 1000 AND note = 'x'": ("ok",),
         "UPDATE t SET c = 0 WHERE id BETWEEN 5001 AND 6000": ("ok",),
         "UPDATE t SET note = (SELECT name FROM parent WHERE parent.id = t.parent_id) WHERE id < 900": ("ok",),
+        "UPDATE t SET c = 0 WHERE id = 1 AND EXISTS (SELECT 1 FROM keyless WHERE c > 0)": ("hazard", "keyless"),
+        "UPDATE t SET c = 0 WHERE id = 1 AND EXISTS (SELECT 1 FROM parent p WHERE p.id = t.id AND p.name <> '')": ("ok",),
         "DELETE FROM t WHERE id IN (1, 2, 3)": ("ok",),
         "INSERT INTO t (id, required, parent_id) VALUES (900, 1, 1)": ("ok",),
     }  # fmt: skip
@@ -75,6 +77,10 @@ def test_triggers_casts_and_limits_on_innodb(rehearse):
         "UPDATE code SET c = 0 WHERE name BETWEEN 1 AND 1000": ("hazard", "code"),
         "UPDATE code SET c = 0 WHERE name = '5'": ("ok",),
         "UPDATE t SET note = '' WHERE note IS NULL LIMIT 500": ("hazard", "t"),
+        "UPDATE t SET note = '' WHERE required % 2 = 1 LIMIT 500": ("hazard", "t"),
+        "UPDATE t JOIN parent p ON p.id = t.parent_id SET t.note = p.name WHERE t.id < 900": (
+            "ok",
+        ),
         "DELETE FROM t ORDER BY note LIMIT 500": ("hazard", "t"),
         "UPDATE t SET c = 0 WHERE c IS NULL LIMIT 500": ("ok",),
         "DELETE FROM t WHERE id > 5 ORDER BY id LIMIT 500": ("ok",),
@@ -125,7 +131,7 @@ def test_innodb_work_on_a_new_table_that_holds_up_an_old_one(rehearse):
 
 
 def test_a_table_that_the_workload_omits_gets_the_default_probes(rehearse, lab):
-    change = "MODIFY c bigint" if is_innodb(lab.engine) else "ALTER c TYPE bigint"
+    change = "MODIFY c bigint, LOCK=SHARED" if is_innodb(lab.engine) else "ALTER c TYPE bigint"
     app = "-- name: show\nSELECT * FROM parent WHERE id = 1;"
     cell = rehearse(f"ALTER TABLE keyless {change}", workload=app, lock_timeout=2)
     assert cell.statements[0].verdict == "hazard"

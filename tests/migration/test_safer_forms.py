@@ -61,7 +61,11 @@ def test_postgres_forms(rehearse):
 def test_innodb_forms(rehearse):
     more = "CREATE TABLE whole (id INT NOT NULL, c INT) PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN MAXVALUE);"
     cell = rehearse(";\n".join(row[0] for row in INNODB), more=more, lock_timeout=2)
-    assert offered(cell) == INNODB
+    # From 11.2, MariaDB lets writes go on while it copies a table.
+    version = tuple(map(int, cell.server.version.split(".")[:2]))
+    is_online = cell.server.engine == "mariadb" and version >= (11, 2)
+    copies = ("ask-for-online", "new-instant-column", "virtual-column") if is_online else ()
+    assert offered(cell) == [row for row in INNODB if row[1] not in copies]
 
 
 @pytest.mark.on("postgres")

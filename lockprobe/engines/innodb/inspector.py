@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from math import ceil
 
@@ -17,6 +17,7 @@ from lockprobe.engines.inspection import (
     Examiner,
     Held,
     Inspector,
+    Search,
     StorageSnapshot,
     rows_of,
 )
@@ -128,20 +129,19 @@ class InnodbInspector(Inspector):
     def limit_waits(self, seconds: float) -> str:
         return f"SET SESSION lock_wait_timeout = {ceil(seconds)}"
 
-    def searched(self, ask: Ask, statement: Statement, columns: Collection[str]) -> list[str]:
-        # On a few rows that all match, the plan has no index even where one would do.
-        indexes: dict[tuple[str, str], list[str]] = defaultdict(list)
+    def searched(self, ask: Ask, statement: Statement, searches: Sequence[Search]) -> list[str]:
+        # Not from the plan: on a few rows that all match, it has no index even where one would do.
+        indexes: dict[str, dict[object, list[str]]] = {}
+        for (table,) in rows_of(ask, "SHOW TABLES"):
+            indexes[str(table)] = defaultdict(list)
         for table, index, column in rows_of(ask, _INDEXES):
-            if str(table).lower() in statement.names:
-                indexes[str(table), str(index)].append(str(column).lower())
-        wanted = set(columns)
-        for (table, name), own in indexes.items():
-            # Every other index ends in the primary key.
-            whole = own if name == "PRIMARY" else own + indexes.get((table, "PRIMARY"), [])
-            if set(whole[: len(wanted)]) == wanted:
-                return []
-        names = (str(row[0]) for row in rows_of(ask, "SHOW TABLES") if wanted)
-        return [name for name in names if name.lower() in statement.names]
+            indexes[str(table)][index].append(str(column).lower())
+        return [
+            table
+            for search in searches
+            for table, own in indexes.items()
+            if search.columns and table.lower() == search.table and not _is_served(search, own)
+        ]
 
     def mark(self, number: int) -> str:
         return f"SET @lockprobe_mark_{number} = 1;"
@@ -184,3 +184,10 @@ class InnodbInspector(Inspector):
         first, second = (sum(int(str(row[1])) for row in rows_of(ask, _WALKS)) for _ in range(2))
         self._own_walks += 2 * (second - first)
         return second - self._own_walks
+
+
+def _is_served(search: Search, indexes: Mapping[object, list[str]]) -> bool:
+    needed = len(search.columns) if search.is_for_a_batch else 1
+    # Every other index ends in the primary key.
+    keys = ([*dict.fromkeys(own + indexes.get("PRIMARY", []))] for own in indexes.values())
+    return any(len(search.columns.intersection(key[:needed])) == needed for key in keys)

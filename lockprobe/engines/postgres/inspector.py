@@ -10,6 +10,7 @@ from lockprobe.engines.inspection import (
     Ask,
     Held,
     Inspector,
+    Search,
     Storage,
     StorageSnapshot,
     rows_of,
@@ -119,10 +120,11 @@ class PostgresInspector(Inspector):
         # An error here only means that the statement has failed its transaction.
         ask("".join(f"SET LOCAL {name} = {before[name]}; " for name in before) + "DISCARD PLANS")
 
-    def searched(self, ask: Ask, statement: Statement, columns: Collection[str]) -> list[str]:
+    def searched(self, ask: Ask, statement: Statement, searches: Sequence[Search]) -> list[str]:
         reply = ask(f"EXPLAIN (FORMAT JSON, VERBOSE) {statement.sql}")
         plans = [json.loads(str(row[0]))[0]["Plan"] for row in reply.rows or ()]
-        return [name for plan in plans for name in _filtered(plan, is_limited=False)]
+        limits = {"Limit"} if any(each.is_for_a_batch for each in searches) else set()
+        return [name for plan in plans for name in _filtered(plan, limits, is_limited=False)]
 
     def mark(self, number: int) -> str:
         # PERFORM would change FOUND.
@@ -184,14 +186,20 @@ def _settings(ask: Ask, condition: str) -> dict[str, str]:
     return {str(name): str(setting) for name, setting in rows_of(ask, query)}
 
 
-def _filtered(node: dict[str, Any], *, is_limited: bool) -> Iterator[str]:
-    """The tables under a Limit whose rows are read first, and only then tested."""
-    is_limited |= node["Node Type"] == "Limit"
+def _filtered(node: dict[str, Any], limits: set[str], *, is_limited: bool) -> Iterator[str]:
+    """The tables whose rows are tested with no index, or under `limits` after any."""
+    is_limited |= node["Node Type"] in limits
+    if (
+        "Filter" in node
+        and "Relation Name" in node
+        and not {"Index Cond", "TID Cond"} & node.keys()
+    ):
+        yield from _relations(node)
     is_join = node.get("Join Type") in ("Anti", "Semi")
     if is_limited and ("Filter" in node or "Join Filter" in node or is_join):
         yield from _relations(node)
     for child in node.get("Plans", ()):
-        yield from _filtered(child, is_limited=is_limited)
+        yield from _filtered(child, limits, is_limited=is_limited)
 
 
 def _relations(node: dict[str, Any]) -> Iterator[str]:

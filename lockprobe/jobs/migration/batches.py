@@ -11,10 +11,13 @@ from math import inf
 import sqlglot
 from sqlglot import exp
 
+from lockprobe.engines.inspection import Search
 from lockprobe.jobs.migration.values import is_text
 from lockprobe.model.migration import FEW_ROWS
 from lockprobe.model.tables import Table
 from lockprobe.sql.statement import Statement
+
+_COMPARISONS = (exp.EQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.In, exp.Is)
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,16 @@ class Batch:
         return self.query is not None and not self.key
 
     @property
-    def filtered(self) -> set[str]:
-        """The columns by which its queries that have a LIMIT choose their rows."""
-        queries = [each.parent for each in self.query.find_all(exp.Limit)] if self.query else []
-        wheres = filter(None, (each.args.get("where") for each in queries if each))
-        return {column.name.lower() for where in wheres for column in where.find_all(exp.Column)}
+    def searches(self) -> list[Search]:
+        """Its queries that stop early, which on generated rows may be at the very first."""
+        root = self.query.root() if self.query else exp.Null()
+        queries = [each.parent for each in root.find_all(exp.Limit)]
+        queries += (each.this.unnest() for each in root.find_all(exp.Exists))
+        return [
+            Search(_source(each).name.lower(), frozenset(_tested(each)), self.rests_on_limit)
+            for each in queries
+            if each and each.args.get("where")
+        ]
 
     def narrowed(self, key_values: Sequence[str] = ()) -> str:
         """The same statement for one row: that with these values, or the first under its LIMIT."""
@@ -99,8 +107,23 @@ def _source(query: exp.Expr) -> exp.Expr:
 
 
 def _terms(query: exp.Expr) -> list[exp.Expr]:
-    where = query.args["where"].this
-    return list(where.flatten()) if isinstance(where, exp.And) else [where.unnest()]
+    def parts(term: exp.Expr) -> list[exp.Expr]:
+        bare = term.unnest()
+        return [*parts(bare.this), *parts(bare.expression)] if isinstance(bare, exp.And) else [bare]
+
+    return parts(query.args["where"].this)
+
+
+def _tested(query: exp.Expr) -> Iterator[str]:
+    """For each condition on its own table, the column, or "" if no plain index could serve it."""
+    owners = ("", _source(query).alias_or_name)
+    for term in _terms(query):
+        is_not_null = isinstance(term, exp.Not) and isinstance(term.this, exp.Is)
+        test = term.this if is_not_null else term
+        own = [each for each in test.find_all(exp.Column) if each.table in owners]
+        if own:
+            is_plain = len(own) == 1 and own[0].parent is test and isinstance(test, _COMPARISONS)
+            yield own[0].name.lower() if is_plain else ""
 
 
 def _is_local(term: exp.Expr, query: exp.Expr, table: Table) -> bool:
@@ -128,8 +151,7 @@ def _key_bounds(
 ) -> Iterator[tuple[float, tuple[str, ...]]]:
     """Each unique key, after the most rows that the WHERE clause can match by it."""
     source = _source(tree)
-    # With a join, it is not plain which table is written.
-    if not (table and tree.args.get("where")) or source.args.get("joins"):
+    if not (table and tree.args.get("where")):
         return
     terms = [term for term in _terms(tree) if with_limits or not term.find(exp.Select)]
     queries = tree.find_all(exp.CTE, exp.Subquery) if with_limits else ()

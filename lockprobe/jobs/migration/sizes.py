@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 
 from lockprobe.engines import read_row_counts
@@ -12,7 +13,8 @@ from lockprobe.servers.urls import borrow, parse_url
 
 _COUNT = re.compile(
     r"""\|?\s*(?P<name>(?:"[^"]+"|`[^`]+`|[^\s,;|:="`])+)\s*[\s,;|:=]\s*"""
-    r"""(?P<quote>"?)(?P<rows>-1|\d{1,3}(?:[,_]\d{3})+|\d{1,18})(?P=quote)[\s,;|]*"""
+    r"""(?P<quote>"?)(?P<rows>-1|\d{1,3}(?:[,_]\d{3})+|\d{1,18}|\d\.?\d*e\+\d\d)"""
+    r"""(?P=quote)[\s,;|]*"""
 )
 # A comment, a rule or psql's footer.
 _DECORATION = re.compile(r"(#|--).*|[-+=\s,;|]*|\(\d+ rows?\)")
@@ -54,7 +56,7 @@ def _read_file(path: Path) -> Sizes:
             name = re.sub('["`]', "", found["name"]).removeprefix("public.")
             if name in rows:
                 raise InputError(f"{path}:{number}: {name} has a count already.")
-            rows[name] = int(re.sub("[,_]", "", found["rows"]))
+            rows[name] = int(Decimal(re.sub("[,_]", "", found["rows"])))
         elif rows or re.search(r"\d", text):
             raise InputError(
                 f"{path}:{number}: Write a table's name and its rows as a whole number, as in "

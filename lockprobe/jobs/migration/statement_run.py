@@ -34,7 +34,7 @@ class Observation:
     narrowed: tuple[StorageSnapshot, StorageSnapshot] | None = None
     """Before and after a trial of the batch on one row."""
     searched: Sequence[str] = ()
-    """Tables in which no index leads to the rows under the batch's LIMIT."""
+    """Tables in which no index leads to the rows under a LIMIT or an EXISTS."""
     branch_not_run: str | None = None
 
 
@@ -133,9 +133,9 @@ class StatementRun:
             )
             values = [self._session.literal(value) for row in last.rows or () for value in row]
             ask(undo)
-        if batch.rests_on_limit:
+        if searches := batch.searches:
             with inspector.preferring_indexes(ask):
-                seen.searched = inspector.searched(ask, statement, batch.filtered)
+                seen.searched = inspector.searched(ask, statement, searches)
             ask(undo)
         if values or batch.rests_on_limit:
             sql, before = batch.narrowed(values), inspector.footprint(ask, statement)

@@ -128,8 +128,8 @@ def _of_a_batch(
     remark = "Its text bounds the rows that it changes, but not those that the server reads."
     if not scanned and (scanned := [name for name in seen.searched if name in named]):
         remark = (
-            "Its LIMIT bounds the rows that match. No index leads to them, so a late batch passes "
-            "over all the others."
+            "It stops once it has found enough rows, but no index leads to them: where few match, "
+            "as in a late batch, it passes over all the others."
         )
     if not scanned:
         now = seen.after.storage
