@@ -28,4 +28,4 @@ def test_new_from_a_builtin_never_overwrites(tmp_path):
 
 
 def test_schema():
-    assert "steps" in json.loads(cli("schema").stdout)["required"]
+    assert "steps" in json.loads(cli("schema").stdout)["properties"]

@@ -23,6 +23,7 @@ from lockprobe.sql.statement import Statement, split
 
 # Statements that a program sends side by side arrive a moment apart, and are offered together.
 _FOR_STRAGGLERS = 0.01
+_MARKS = ("SAVEPOINT", "RELEASE")
 _ENDED_BY_A_LIMIT = "ROLLBACK /* a limit ended the program */"
 
 
@@ -212,7 +213,7 @@ class ProgramActor:
 
     def _is_housekeeping(self, client: _Client) -> bool:
         relay, statements = client.relay, split(client.relay.statement, self._engine)
-        if not all(each.begins for each in client.transaction):
+        if not all(each.begins or each.verb in _MARKS for each in client.transaction):
             return False
         takes_snapshot = (
             bool(client.transaction)
