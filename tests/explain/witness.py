@@ -73,10 +73,12 @@ class Witness:
     def run(self, scenario, **params):
         starts = {form: _size(file) for form, file in self._files.items()}
         statuses = []
-        read_status = status._text
+        read_status = status.status_text
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(
-                status, "_text", lambda *args: statuses.append(read_status(*args)) or statuses[-1]
+                status,
+                "status_text",
+                lambda *args: statuses.append(read_status(*args)) or statuses[-1],
             )
             cell = self._cell(scenario, params)
         if not is_innodb(self.engine):
