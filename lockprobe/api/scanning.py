@@ -1,5 +1,6 @@
 """Scanning a test suite for deadlocks."""
 
+import linecache
 import re
 import shlex
 from collections.abc import Sequence
@@ -43,6 +44,7 @@ def scan(
     if not remedy_time >= 0:
         raise InputError("--remedy-time must be zero or more.")
     ids = _read_ids(Path(accepted)) if accepted else []
+    linecache.clearcache()  # Ids come from source lines, which may have been edited since.
     scanner = Scanner(list(map(_parts, words)), Path.cwd(), ids)
     with servers_for(db) as servers:
         if url := next((each.target.url for each in servers.handles if each.target.url), None):

@@ -105,7 +105,7 @@ def test_a_scan_that_locks_the_table_stalls_an_insert_only_on_innodb(jobs, lab):
 def test_no_deadlock_is_invented(jobs, names):
     cell = jobs(*names.split())
     assert (cell.problem, cell.findings) == (None, ())
-    assert cell.pairs > 0
+    assert cell.shapes > 1
     assert sum(cell.left_out.values()) == ("rolled_back" in names)
 
 

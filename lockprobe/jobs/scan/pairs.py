@@ -51,7 +51,7 @@ class Pair:
 
 
 def pairs_of(shapes: Sequence[Shape]) -> Iterator[Pair]:
-    reaches = {shape: _reaches(shape.samples[0]) for shape in shapes}
+    reaches = {shape: list(reaches_of(shape.samples[0]).values()) for shape in shapes}
     for pair in combinations_with_replacement(shapes, 2):
         ways = [
             (reaches[holder], reaches[other])
@@ -80,14 +80,16 @@ def _may_cycle(first: Sequence[Reach], second: Sequence[Reach]) -> bool:
     )
 
 
-def _reaches(sample: Sample) -> list[Reach]:
-    found = [reach(sample, each) for each in (*sample.lead, *sample.statements) if each.locks]
+def reaches_of(sample: Sample) -> dict[Sent | None, Reach]:
+    """For each statement that locks, in order. None is the COMMIT."""
+    locking = (each for each in (*sample.lead, *sample.statements) if each.locks)
+    found: dict[Sent | None, Reach] = {each: _reach(sample, each) for each in locking}
     if sample.schema.defers and sample.transaction.commits:
-        found.append(Reach(checked=frozenset().union(*(each.checked for each in found))))
+        found[None] = Reach(checked=_NONE.union(*(each.checked for each in found.values())))
     return found
 
 
-def reach(sample: Sample, sent: Sent) -> Reach:
+def _reach(sample: Sample, sent: Sent) -> Reach:
     schema, statement, mentions = sample.schema, sent.statement, sample.mentions[sent]
     traits, named = sent.engine.traits, frozenset(mentions.tables)
     if NAMED_LOCK.search(sent.sql):

@@ -10,8 +10,8 @@ from lockprobe.engines.inspection import rows_of
 from lockprobe.engines.protocol import AnyEngine, Reply, Session
 from lockprobe.engines.suites import SuiteHost, TextRow
 from lockprobe.jobs.scan.evidence import Difference, compare
-from lockprobe.jobs.scan.overlay import Overlay
-from lockprobe.jobs.scan.pairs import reach
+from lockprobe.jobs.scan.overlay import Fit, Overlay
+from lockprobe.jobs.scan.pairs import Reach, reaches_of
 from lockprobe.jobs.scan.schema import Data, Schema
 from lockprobe.jobs.scan.transactions import Sample, Sent
 from lockprobe.model.names import Outcome
@@ -19,7 +19,7 @@ from lockprobe.model.scenario import Location
 from lockprobe.model.script import BoundStep, Script, SessionSettings, SetupStatement
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.setup import run_setup
-from lockprobe.runner.stepping.trace import Trace
+from lockprobe.runner.stepping.trace import Execution, Trace
 
 _NOWHERE = Location("scan", 0)
 _CLOCK_SLACK = 60.0
@@ -59,6 +59,22 @@ class Side:
     @cached_property
     def steps(self) -> list[BoundStep]:
         return list(self.sent)
+
+    @cached_property
+    def reaches(self) -> dict[BoundStep, Reach]:
+        """For the steps that lock."""
+        found = reaches_of(self.sample)
+        steps = {sent: step for step, sent in self.sent.items() if sent} | {None: self.steps[-2]}
+        return {steps[sent]: each for sent, each in found.items()}
+
+    @cached_property
+    def played(self) -> list[BoundStep]:
+        """While nothing commits, a plain read gets the answer that it gets alone."""
+        return [
+            step
+            for step, sent in self.sent.items()
+            if step.text and not (sent and sent.statement.is_plain_read and not sent.locks)
+        ]
 
     def sql(self, item: Sent | str) -> str:
         if isinstance(item, str):
@@ -136,18 +152,25 @@ class Bench:
 
     def orders(self, first: Side, second: Side) -> Iterator[Trace]:
         """With the switch ever earlier, for as long as the second has to wait."""
-        steps = [*first.steps, *second.steps]
+        steps = [*first.played, *second.played]
         script = Script((), {each.name: each.settings for each in (first, second)}, tuple(steps))
         runner = _AsItIs(self._engine, script, self._stop)
-        locking = ((step, sent) for step, sent in first.sent.items() if sent and sent.locks)
-        counts = [step.ordinal for step, sent in locking if reach(first.sample, sent).holds]
-        for count in reversed(counts):
+        meeting = _meeting(first, second.reaches.values())
+        # For a deadlock, the first must have a lock still to ask for. For a stall, it need not.
+        switches = meeting if first.overlay.fit is Fit.NONE else meeting[:-1]
+        switches = [each for each in switches if first.reaches[each].holds]
+        while switches:
+            count = first.played.index(switch := switches.pop()) + 1
             trace = runner.play(steps, scheduler=partial(_Switch, first, second, count))
-            if not any(each.waits or each.cycle for each in trace):
-                if any(each.error_kind for each in trace) or _skips(trace):
-                    continue
+            waiters = [each.step for each in trace if each.waits or each.cycle]
+            if not waiters and not any(map(_is_turned_away, trace)):
                 return
             yield trace
+            # The second would wait in the same place until the switch comes before that lock.
+            wanted = [second.reaches[each] for each in waiters if each in second.reaches]
+            takers = [each for each in _meeting(first, wanted) if each.ordinal <= switch.ordinal]
+            if takers:
+                switches = [each for each in switches if each.ordinal < takers[-1].ordinal]
 
     @contextmanager
     def _session(self, settings: SessionSettings | None) -> Iterator[Session]:
@@ -159,5 +182,9 @@ class Bench:
             engine.release(session)
 
 
-def _skips(trace: Trace) -> bool:
-    return any("SKIP LOCKED" in each.sql.upper() for each in trace)
+def _meeting(side: Side, others: Collection[Reach]) -> list[BoundStep]:
+    return [step for step, own in side.reaches.items() if any(map(own.meets, others))]
+
+
+def _is_turned_away(execution: Execution) -> bool:
+    return bool(execution.error_kind) or "SKIP LOCKED" in execution.sql.upper()

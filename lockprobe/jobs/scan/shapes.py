@@ -10,7 +10,7 @@ from lockprobe.jobs.scan.connection import NOT_THE_APPLICATIONS, REPEATED
 from lockprobe.jobs.scan.mentions import Mentions
 from lockprobe.jobs.scan.schema import Domain, Schema
 from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sample, Sent, Transaction
-from lockprobe.jobs.scan.values import rank
+from lockprobe.jobs.scan.values import is_random, rank
 
 _SAMPLES = 4
 _LIKE_A_VALUE = re.compile(r"\b(TRUE|FALSE|NULL)\b|\?( :: \w+)?")
@@ -34,7 +34,8 @@ class Shapes:
 
     def add(self, transaction: Transaction) -> None:
         locking = [each for each in transaction.statements if each.locks]
-        if all(NAMED_LOCK.search(each.sql) for each in locking[:2]) and not locking[1:]:
+        # A named lock by itself is kept with the transactions that run under it.
+        if not locking or (not locking[1:] and NAMED_LOCK.search(locking[0].sql)):
             return
         with self._lock:
             if transaction.flaw or not (state := transaction.state):
@@ -59,9 +60,12 @@ def _key(transaction: Transaction, locking: list[Sent], schema: Schema) -> Hasha
     for sent in locking:
         own: dict[Domain, list[str]] = defaultdict(list)
         for each in Mentions(sent.statement, schema).values:
-            if each.domain:
+            is_made_up = not each.selects and is_random(each.value)
+            if each.domain and not (is_made_up and each.domain[0] == each.table):
                 own[each.domain].append(each.value)
         for domain, values in own.items():
+            if sent.statement.verb != "INSERT":  # The order of a list is not that of its locks.
+                values.sort(key=rank)
             keys[domain] += dict.fromkeys((values[0], values[-1]))
     orders = {
         (domain, tuple(map(sorted(set(values), key=rank).index, values)))

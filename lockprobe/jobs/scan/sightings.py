@@ -9,7 +9,7 @@ from linecache import getline
 
 from lockprobe.engines.protocol import Refused
 from lockprobe.jobs.scan.overlay import Fit, Overlay
-from lockprobe.jobs.scan.pairs import Pair, reach
+from lockprobe.jobs.scan.pairs import Pair
 from lockprobe.jobs.scan.replay import Bench, Side
 from lockprobe.jobs.scan.shapes import fingerprint
 from lockprobe.jobs.scan.transactions import Sent
@@ -52,7 +52,7 @@ def _gist(side: Side, sent: Sent | None) -> str:
     if sent is None:
         return ""
     if not (sent.source and (code := getline(sent.source.file, sent.source.line))):
-        return fingerprint(sent)
+        return fingerprint(sent).partition(" RETURNING ")[0]
     mentions = side.sample.mentions[sent]
     columns = sorted({each.column for each in mentions.values if each.selects})
     file = sent.source.file.rpartition("site-packages/")[2]
@@ -165,7 +165,9 @@ def _sighting(
             if difference.is_grave:
                 return
             doubt = doubt or difference.text
-    order = tuple(each.step for each in sent)
+    # With the plain reads that the play left out.
+    so_far = (by_name[each.step.session].steps[: each.step.ordinal] for each in sent)
+    order = tuple(dict.fromkeys(step for steps in so_far for step in steps))
     waits = [wait for each in last for wait in (*each.waits, *each.cycle)]
     takers = tuple(
         _taker(side, order, {_bare(w.lock.table) for w in waits if w.blocker == side.name}, kind)
@@ -184,11 +186,8 @@ def _taker(
     side: Side, order: tuple[BoundStep, ...], tables: set[str], kind: ScanKind
 ) -> Sent | None:
     """Its first statement that may have locked in one of these tables."""
-    for sent in (side.sent[step] for step in order if step.session == side.name):
-        if sent and sent.locks:
-            own = reach(side.sample, sent)
-            if tables & (
-                own.swept if kind is ScanKind.STALL else own.changed | own.keyed | own.checked
-            ):
-                return sent
+    for step, own in side.reaches.items():
+        held = own.swept if kind is ScanKind.STALL else own.changed | own.added | own.checked
+        if step in order and own.holds and tables & held:
+            return side.sent[step]
     return None
