@@ -29,7 +29,7 @@ class Database:
             self._schema = None if has_ddl else self._schema
 
     def read(self, reader: Reader, skipping: Writes) -> State:
-        """The caller's transaction has written to the tables in `skipping`, and reads them itself."""
+        """The caller has written to the tables in `skipping`, and reads them itself."""
         with self._lock:
             if self._schema is None:
                 catalog = reader.catalog()
