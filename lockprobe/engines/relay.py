@@ -55,8 +55,8 @@ class Gateway(Protocol):
 
     def address(self, port: int) -> Address: ...
 
-    def environment(self, address: Address, inherited: dict[str, str]) -> dict[str, str]:
-        """With the variables that this family's clients read, and none that leads elsewhere."""
+    def variables(self, address: Address) -> dict[str, str]:
+        """Those that this family's clients read."""
 
     def accept(self, client: socket, settings: SessionSettings | None) -> Relay | None:
         """Sees the client through its login. Several threads may call it at once.

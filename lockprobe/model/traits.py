@@ -32,6 +32,8 @@ class Traits:
     """Of its URLs. The first is the one that is shown."""
     client_scheme: str
     """The one that programs are given."""
+    client_variables: str
+    """A pattern for the names of those that its clients read."""
     oldest: str
     series_parts: int
     """How many of a version's numbers name its series."""
@@ -65,6 +67,7 @@ _POSTGRES = Traits(
     family="postgres",
     schemes=("postgresql", "postgres"),
     client_scheme="postgresql",
+    client_variables="PG[A-Z]+",
     oldest="10",
     series_parts=1,
     syntax=Syntax("postgres", name_quote='"', dollar_quotes=True, nested_comments=True),
@@ -82,6 +85,7 @@ _MYSQL = Traits(
     family="innodb",
     schemes=("mysql",),
     client_scheme="mysql",
+    client_variables=r"(MYSQL|MARIADB)_\w+",
     oldest="8.0",
     series_parts=2,
     syntax=Syntax(

@@ -1,6 +1,7 @@
 """One start of a program, with its proxy."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from textwrap import indent
@@ -11,6 +12,7 @@ from lockprobe.engines import gateway_for
 from lockprobe.engines.protocol import AnyEngine
 from lockprobe.engines.relay import Gateway, Relay
 from lockprobe.model.errors import InputError
+from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
 from lockprobe.model.script import Parts, Program, SessionSettings
 from lockprobe.programs.call import Call
@@ -18,6 +20,9 @@ from lockprobe.programs.process import Process
 from lockprobe.programs.proxy import Proxy
 from lockprobe.programs.sources import Sources
 
+_LEADS_ELSEWHERE = re.compile(
+    "|".join(["LOCKPROBE_DB", *(engine.traits.client_variables for engine in EngineName)])
+)
 _LAST_LINES = 15
 _HIDDEN = "***"
 # The next run must not meet a function that is still unwinding.
@@ -97,9 +102,11 @@ class Running:
             self._given = {"address.url": address.url}
             return Call(program.function, address, self._on_return)
         own = {name: self._fill(parts) for name, parts in program.env}
-        self._given = self._gateway.environment(address, {}) | own
-        inherited = {name: os.environ[name] for name in os.environ.keys() - {"LOCKPROBE_DB"}}
-        env = self._sources.environment(self._gateway.environment(address, inherited) | own)
+        self._given = self._gateway.variables(address) | own
+        kept = {
+            name: each for name, each in os.environ.items() if not _LEADS_ELSEWHERE.fullmatch(name)
+        }
+        env = self._sources.environment(kept | self._given)
         try:
             return Process(
                 list(map(self._fill, program.words)), program.folder, env, self._news.set

@@ -138,6 +138,11 @@ def spawn(note):
     connection.close()
 
 
+def show_variables():
+    send(connect(), "SELECT count(*) FROM accounts")
+    sys.stdout.write(" ".join(name for name, value in os.environ.items() if value == "elsewhere"))
+
+
 def echo(*words):
     send(connect(), "SELECT count(*) FROM accounts")
     sys.stdout.write(f"{words} {os.environ['WHERE']}")

@@ -102,6 +102,20 @@ def test_leaving_in_the_middle_of_a_transaction_is_a_step_that_lets_go(lab):
     assert cell.steps[wait.released_by - 1].sql.startswith("ROLLBACK")
 
 
+def test_no_variable_for_another_server_is_inherited(lab, monkeypatch):
+    assert lab.engine
+    for name in (
+        "PGAPPNAME",
+        "MYSQL_UNIX_PORT",
+        "MARIADB_HOST",
+        "DATABASE_URL",
+        "LOCKPROBE_DB",
+        "KEPT",
+    ):
+        monkeypatch.setenv(name, "elsewhere")
+    assert run(lab, a="show_variables").programs[0].output == "KEPT"
+
+
 def test_a_program_can_block_itself(lab):
     steps = (
         "    max_time: 3s\nsteps:\n  - a: {finish: true}\n    expect: blocked forever by a on row"

@@ -205,10 +205,8 @@ def test_a_reset_is_a_step_and_the_cells_settings_are_put_back(bench, start_afre
     assert ("innodb_lock_wait_timeout", str(SETTINGS.lock_timeout)) in last
 
 
-def test_the_environment_leads_only_to_the_proxy(bench):
-    inherited = {"MYSQL_UNIX_PORT": "/elsewhere", "MARIADB_HOST": "elsewhere", "HOME": "/home"}
-    given = bench.gateway.environment(bench.address, inherited)
-    assert given.keys() & inherited.keys() == {"HOME"}
+def test_the_variables_lead_to_the_proxy(bench):
+    given = bench.gateway.variables(bench.address)
     assert given["DATABASE_URL"] == bench.address.url
     assert (given["MYSQL_HOST"], given["MYSQL_TCP_PORT"]) == (LOOPBACK, str(bench.address.port))
 

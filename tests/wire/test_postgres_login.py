@@ -73,10 +73,8 @@ def test_a_probe_of_the_port_is_no_session(bench):
     assert bench.accept() is None
 
 
-def test_no_variable_leads_elsewhere(bench):
-    inherited = {"PGHOSTADDR": "h", "PGSERVICE": "s", "PGSSLMODE": "require", "PGTZ": "UTC"}
-    given = bench.gateway.environment(bench.address, inherited | {"DATABASE_URL": "u"})
-    assert given.keys() & inherited == {"PGSSLMODE", "PGTZ"}
+def test_the_variables_lead_to_the_proxy(bench):
+    given = bench.gateway.variables(bench.address)
     assert (given["PGSSLMODE"], given["DATABASE_URL"]) == ("disable", bench.address.url)
 
 

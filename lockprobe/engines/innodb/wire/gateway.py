@@ -23,7 +23,6 @@ _TAKE_NAMES = (
     "SELECT 1 FROM information_schema.routines"
     " WHERE routine_schema = %s AND LOCATE('GET_LOCK', UPPER(routine_definition))"
 )
-_CLIENTS_OWN = ("MYSQL_", "MARIADB_")
 
 
 def gateway_for(engine: InnodbEngine) -> Gateway:
@@ -52,11 +51,8 @@ class InnodbGateway:
         password = self._options["password"].encode("latin-1").decode(errors="surrogateescape")
         return Address(self._engine.server.engine, LOOPBACK, port, user, password, name)
 
-    def environment(self, address: Address, inherited: dict[str, str]) -> dict[str, str]:
-        kept = {
-            name: value for name, value in inherited.items() if not name.startswith(_CLIENTS_OWN)
-        }
-        return kept | {
+    def variables(self, address: Address) -> dict[str, str]:
+        return {
             "DATABASE_URL": address.url,
             # The C libraries read these three. The rest are a custom among applications.
             "MYSQL_HOST": address.host,

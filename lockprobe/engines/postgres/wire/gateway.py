@@ -1,6 +1,5 @@
 """Lets a program's connections into the scratch database, and nowhere else."""
 
-import re
 from contextlib import ExitStack
 from socket import socket
 
@@ -20,10 +19,6 @@ from lockprobe.model.programs import Address
 from lockprobe.model.script import SessionSettings
 
 # Those of libpq's variables that lead to another server, or ask for what the proxy refuses.
-_LEADS_ELSEWHERE = re.compile(
-    "PG(HOSTADDR|SERVICE|PASSFILE|SSL|REQUIRE|GSS|KRB|CHANNELBINDING|TARGETSESSIONATTRS"
-    "|LOADBALANCEHOSTS)"
-)
 _FALSE = (b"false", b"off", b"no", b"0")
 
 
@@ -44,9 +39,8 @@ class PostgresGateway:
         user, database = self._upstream.user, self._upstream.database
         return Address(self._engine.server.engine, LOOPBACK, port, user, self._password, database)
 
-    def environment(self, address: Address, inherited: dict[str, str]) -> dict[str, str]:
-        kept = {name: each for name, each in inherited.items() if not _LEADS_ELSEWHERE.match(name)}
-        return kept | {
+    def variables(self, address: Address) -> dict[str, str]:
+        return {
             "DATABASE_URL": address.url,
             "PGHOST": address.host,
             "PGPORT": str(address.port),
