@@ -126,6 +126,11 @@ INNODB = (
     ),
     Rule("new-instant-column", "^ALTER .* (MODIFY|CHANGE)", _SWAP),
     Rule(
+        "primary-key-at-once",
+        "^ALTER .* DROP PRIMARY KEY(?! .*ADD .*PRIMARY KEY)",
+        "Drop the old key and add the new one in the same statement, which is done in place.",
+    ),
+    Rule(
         "without-validation",
         "(EXCHANGE|TO) PARTITION",
         "Check with a query of your own that every row belongs in the partition, and add WITHOUT "

@@ -33,6 +33,7 @@ INNODB = [
     ("ALTER TABLE t ADD e int AS (id + 1) STORED", "virtual-column", "ALTER TABLE t ADD e int AS (id + 1) VIRTUAL"),
     ("CREATE TABLE t_copy AS SELECT * FROM t", "copy-in-batches", ""),
     ("UPDATE t SET d = 0", "batches", "UPDATE t SET d = 0 WHERE `id` BETWEEN 1 AND 1000"),
+    ("ALTER TABLE pair DROP PRIMARY KEY", "primary-key-at-once", ""),
     ("ALTER TABLE whole EXCHANGE PARTITION p WITH TABLE keyless", "without-validation", ""),
 ]  # fmt: skip
 
@@ -60,6 +61,7 @@ def test_postgres_forms(rehearse):
 @pytest.mark.on("mysql", "mariadb")
 def test_innodb_forms(rehearse):
     more = "CREATE TABLE whole (id INT NOT NULL, c INT) PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN MAXVALUE);"
+    more += "CREATE TABLE pair (id INT PRIMARY KEY, c INT NOT NULL);"
     cell = rehearse(";\n".join(row[0] for row in INNODB), more=more, lock_timeout=2)
     # From 11.2, MariaDB lets writes go on while it copies a table.
     version = tuple(map(int, cell.server.version.split(".")[:2]))

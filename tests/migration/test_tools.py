@@ -82,11 +82,13 @@ def test_what_follows_a_commit_in_one_message_is_a_transaction_again(project, mi
 
 
 @pytest.mark.on("postgres", "mariadb")
-@pytest.mark.parametrize("event", ["beforeEachMigrate", "afterConnect"])
-def test_a_timeout_that_a_callback_sets_covers_every_file(project, migrate, timeout, event):
+@pytest.mark.parametrize("event", ["beforeEachMigrate", "afterConnect", "beforeMigrate"])
+def test_a_callbacks_timeout_counts_if_it_has_the_migrations_connection(
+    project, migrate, timeout, event
+):
     files = {f"V{n}__add.sql": f"ALTER TABLE t ADD COLUMN d{n} int;" for n in (1, 2)}
     project(files | {f"{event}.sql": timeout, "afterClean.sql": "DROP TABLE t;"})
-    assert migrate()
+    assert bool(migrate()) == (event != "beforeMigrate")
 
 
 @pytest.mark.on("postgres")

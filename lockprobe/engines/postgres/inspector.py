@@ -189,14 +189,9 @@ def _settings(ask: Ask, condition: str) -> dict[str, str]:
 def _filtered(node: dict[str, Any], limits: set[str], *, is_limited: bool) -> Iterator[str]:
     """The tables whose rows are tested with no index, or under `limits` after any."""
     is_limited |= node["Node Type"] in limits
-    if (
-        "Filter" in node
-        and "Relation Name" in node
-        and not {"Index Cond", "TID Cond"} & node.keys()
-    ):
-        yield from _relations(node)
-    is_join = node.get("Join Type") in ("Anti", "Semi")
-    if is_limited and ("Filter" in node or "Join Filter" in node or is_join):
+    is_unindexed = "Relation Name" in node and not {"Index Cond", "TID Cond"} & node.keys()
+    join_discards = "Join Filter" in node or node.get("Join Type") in ("Anti", "Semi")
+    if ("Filter" in node and (is_unindexed or is_limited)) or (join_discards and is_limited):
         yield from _relations(node)
     for child in node.get("Plans", ()):
         yield from _filtered(child, limits, is_limited=is_limited)

@@ -41,7 +41,7 @@ class Unit:
     continues: bool = False
     """It has the connection of the unit before it."""
     settings: tuple[SetupStatement, ...] = ()
-    """What callbacks have set on the connection."""
+    """What a callback has set on the connection."""
 
 
 class Plan:
@@ -77,8 +77,9 @@ class Plan:
     def _units(self, files: Sequence[MigrationFile], wrapping: Wrapping | None) -> Iterator[Unit]:
         if not files:
             return
-        opening = self._callbacks(*_AT_THE_START)
-        settings = tuple(each.source for each in opening if each.statement.verb == "SET")
+        # Not beforeMigrate's, which newer versions of Flyway run on another connection.
+        connecting = self._callbacks("afterConnect")
+        settings = tuple(each.source for each in connecting if each.statement.verb == "SET")
         before, after = self._callbacks("beforeEachMigrate"), self._callbacks("afterEachMigrate")
 
         def alone(changes: Sequence[MigrationStatement]) -> Iterator[Unit]:
@@ -86,7 +87,7 @@ class Plan:
                 wrapped = not tools.flyway_unwraps([each.statement for each in changes])
                 yield Unit(changes[-1].source.where.file, (*changes,), wrapped, settings=settings)
 
-        yield from alone(opening)
+        yield from alone(self._callbacks(*_AT_THE_START))
         for at, file in enumerate(files):
             if at and tools.is_repeatable(file.path) > tools.is_repeatable(files[at - 1].path):
                 yield from alone(self._callbacks(*_BETWEEN))
