@@ -100,6 +100,10 @@ class Inspector(Protocol):
     let_go: str
     """These two stand around a statement that would commit by itself."""
 
+    def require_counters(self, ask: Ask) -> None:
+        """Raises ServerError if `footprint` would not show a scan."""
+        return
+
     def tables(self, ask: Ask) -> list[Table]:
         """May wait for a table that is locked."""
 

@@ -88,6 +88,13 @@ def test_triggers_casts_and_limits_on_innodb(rehearse):
     assert verdicts(rehearse, expected, more=more) == expected
 
 
+@pytest.mark.on("postgres")
+def test_a_server_that_counts_nothing_gives_no_answer(rehearse, target):
+    cell = rehearse("UPDATE t SET c = 0", db=f"{target}+track_counts=off")
+    assert (cell.exit_code, cell.statements) == (3, ())
+    assert "track_counts is off" in cell.reason
+
+
 def test_too_few_rows_to_tell_is_no_pass(rehearse):
     sql = "UPDATE t SET c = (SELECT max(id) FROM parent) WHERE id = 1"
     assert rehearse(sql, rows=5).statements[0].verdict == "not_tested"

@@ -52,9 +52,11 @@ class PostgresInspector(Inspector):
     hold_open = "BEGIN"
     let_go = "COMMIT"
 
-    def tables(self, ask: Ask) -> list[Table]:
+    def require_counters(self, ask: Ask) -> None:
         if rows_of(ask, "SHOW track_counts")[0][0] != "on":
             raise ServerError("track_counts is off, so no scan would be seen. Turn it on.")
+
+    def tables(self, ask: Ask) -> list[Table]:
         found = [json.loads(str(row[0])) for row in rows_of(ask, query_file("postgres/tables"))]
         names = {each["identity"]: each["name"] for each in found}
         return [_table(each, names) for each in found]

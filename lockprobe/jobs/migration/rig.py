@@ -43,6 +43,7 @@ class Rig:
         self.notes = notes[: sum(bool(file.omissions) for file in self._setup)]
         with closing(LiveSessions(self.engine, self.handle.stop)) as sessions:
             ask = sessions.asker(ONLOOKER)
+            inspector.require_counters(ask)
             catalog = Catalog(inspector.tables(ask))
             if not catalog.live:
                 raise InputError(
