@@ -1,18 +1,15 @@
 """Compares a statement's answer in a replay with the one that the application got."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from lockprobe.engines.protocol import Reply
 from lockprobe.jobs.scan.schema import Domain
 from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sample, Sent, count_of
-from lockprobe.jobs.scan.values import is_random, plain
+from lockprobe.jobs.scan.values import are_alike, is_fleeting, plain
 from lockprobe.model.values import Row
 from lockprobe.sql.statement import is_ordered
 
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 _LONGEST_VALUE = 40
 Translate = Callable[[Domain | None, str | None], str | None]
 
@@ -52,7 +49,7 @@ def compare(
             rows.sort(key=lambda row: _sort_key(row, domains))
     for then, now in zip(expected, observed, strict=True):
         for name, domain, one, other in zip(sent.reply.columns, domains, then, now, strict=False):
-            if one != other and (domain or not _are_alike(one, other, seconds)):
+            if one != other and (domain or not are_alike(one, other, seconds)):
                 text = f"{where} reads {name} = {_shown(other)}, where its test had {_shown(one)}"
                 return Difference(text, is_grave=bool(NAMED_LOCK.search(sent.sql)))
     return None
@@ -60,19 +57,7 @@ def compare(
 
 def _sort_key(row: Row, domains: Sequence[Domain | None]) -> list[str]:
     keys = [str(value) for value, domain in zip(row, domains, strict=False) if domain]
-    return keys + [text for text in map(str, row) if not (_MOMENT.match(text) or is_random(text))]
-
-
-def _are_alike(one: str | None, other: str | None, seconds: float) -> bool:
-    if one is None or other is None:
-        return False
-    if (then := _MOMENT.match(one)) and (now := _MOMENT.match(other)):
-        try:
-            apart = datetime.fromisoformat(then[0]) - datetime.fromisoformat(now[0])
-        except ValueError:
-            return False
-        return abs(apart.total_seconds()) <= seconds
-    return is_random(one) and is_random(other)
+    return keys + [text for text in map(str, row) if not is_fleeting(text)]
 
 
 def _shown(value: str | None) -> str:

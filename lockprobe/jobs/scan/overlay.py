@@ -16,7 +16,7 @@ from lockprobe.engines.suites import TextRow
 from lockprobe.jobs.scan.schema import Data, Domain
 from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sent
 from lockprobe.jobs.scan.usage import RowId, Usage
-from lockprobe.jobs.scan.values import is_number, is_random, plain, rank, unlike
+from lockprobe.jobs.scan.values import is_fleeting, is_number, is_random, plain, rank, unlike
 
 _MOST_ROWS = 40
 Key = tuple[Domain, str]
@@ -235,10 +235,15 @@ class Overlay:
             return 0
         return 1 + 10 * all(is_hot) + self._likeness(mine, other) + is_same / 2
 
-    def _likeness(self, mine: RowId, other: RowId) -> float:
-        own, theirs = self.guest.row(mine), self.host.row(other)
-        columns = own.keys() - self._schema.domains[mine[0]].keys()
-        return sum(own[each] == theirs[each] for each in columns) / len(columns) if columns else 1
+    def _likeness(self, mine: RowId, match: RowId) -> float:
+        own, theirs = self.guest.row(mine), self.host.row(match)
+        keys = self._schema.domains[mine[0]]
+        differences = sum(
+            not (one and other and (name in keys or (is_fleeting(one) and is_fleeting(other))))
+            for name in own
+            if (one := own[name]) != (other := theirs[name])
+        )
+        return 1 / (1 + differences)
 
     def _settle_other_values(self) -> None:
         """Those of the added rows, and those that were in no row and must be in none here."""

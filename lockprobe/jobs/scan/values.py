@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Container
+from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 
 from lockprobe.model.values import Value
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{12,}")
 _KINDS = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
@@ -30,6 +33,24 @@ def is_random(text: str) -> bool:
     return bool(_UUID.fullmatch(text)) or any(
         len(_KINDS.findall(run)) > len(run) / 3 for run in runs
     )
+
+
+@lru_cache(maxsize=10_000)
+def is_fleeting(text: str) -> bool:
+    """A time or a token, which differs from one run to the next."""
+    return bool(_MOMENT.match(text)) or is_random(text)
+
+
+def are_alike(one: str | None, other: str | None, seconds: float) -> bool:
+    if one is None or other is None:
+        return False
+    if (then := _MOMENT.match(one)) and (now := _MOMENT.match(other)):
+        try:
+            apart = datetime.fromisoformat(then[0]) - datetime.fromisoformat(now[0])
+        except ValueError:
+            return False
+        return abs(apart.total_seconds()) <= seconds
+    return is_random(one) and is_random(other)
 
 
 def rank(text: str) -> tuple[Decimal, str]:
