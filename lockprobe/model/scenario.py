@@ -101,6 +101,7 @@ class Step:
     """It lets a program finish once the written steps have run out."""
     source: Location | None = None
     """For SQL that was taken from a program: the line that sent it."""
+    is_housekeeping: bool = False
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,7 @@ def _bound(step: Step, ordinal: int, scenario: Scenario, filler: Filler) -> Boun
         step.save,
         rows_matter,
         step.source,
+        step.is_housekeeping,
     )
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from itertools import starmap
 from time import monotonic
 
 from lockprobe.diagnosis.wording import plural
 from lockprobe.jobs.check.hints import NO_EXIT
+from lockprobe.jobs.check.judge import broken_invariants
 from lockprobe.jobs.explore.budget import Budget
 from lockprobe.jobs.explore.confirmation import Footprints
 from lockprobe.jobs.explore.findings import FindingClassifier, FindingKey
@@ -127,41 +127,36 @@ def _finding(
         _name_suspects(runner, trace)
         return any(each == key for each, _ in classifier.keys(trace))
 
-    def shrunk(id: StepId, trace: Trace) -> tuple[list[BoundStep], Trace]:
+    def shrunk(id: StepId, trace: Trace) -> list[BoundStep]:
         shrinker = Shrinker(runner.as_sent(trace), budget, shows_it)
         if id in trace.executions:
-            return shrinker.fewest_steps(trace, id), trace
+            return shrinker.fewest_steps(trace, id)
         # The values that a program sent hold for that order only.
-        return (
-            shrinker.whole(trace) if trace.has_programs else shrinker.fewest_switches(trace)
-        ), trace
+        return shrinker.whole(trace) if trace.has_programs else shrinker.fewest_switches(trace)
 
     simplest = sorted(witnesses.items(), key=lambda each: switches(each[1]))[:_WITNESSES]
-    steps, witness = min(starmap(shrunk, simplest), key=lambda each: len(each[0]))
+    tried = ((shrunk(id, trace), trace) for id, trace in simplest)
+    steps, witness = min(tried, key=lambda each: len(each[0]))
     order, engine = tuple(step.number for step in steps), cell.server.engine
     sent = as_sql(scenario, witness, engine) if witness.has_programs else scenario
     found = as_scenario(sent, cell, kind, order)
     ran = Matrix().cell(handle, found, cell.isolation, cell.params)
     finding = Finding(kind, order, found, ran, key.is_expected)
     if kind is FindingKind.INVARIANT:
-        finding = replace(finding, broken=tuple(classifier.broken_invariants(witness)))
-    if not witness.has_programs:
-        return finding
-    turns = as_turns(scenario, list(witness)[: max(order)], engine)
+        again = (
+            list(broken_invariants(found, ran)) if ran.after and not witness.has_programs else []
+        )
+        finding = replace(finding, broken=tuple(again or classifier.broken_invariants(witness)))
+    return _with_programs(finding, scenario, witness) if witness.has_programs else finding
+
+
+def _with_programs(finding: Finding, scenario: Scenario, witness: Trace) -> Finding:
+    cell, kind = finding.cell, finding.kind
+    turns = as_turns(scenario, list(witness)[: max(finding.order)], cell.server.engine)
+    failed = (each for each in witness.programs if each.exit_code)
     return replace(
         finding,
-        scenario=replace(found, name=f"{found.name}-sql"),
-        cell=replace(
-            ran,
-            steps=tuple(
-                replace(each, is_housekeeping=step.is_housekeeping)
-                for each, step in zip(ran.steps, steps, strict=False)
-            ),
-        ),
+        scenario=replace(finding.scenario, name=f"{finding.scenario.name}-sql"),
         turns=as_scenario(turns, cell, kind, range(1, len(turns.steps) + 1)),
-        failed=tuple(
-            each
-            for each in witness.programs
-            if each.exit_code and kind is FindingKind.PROGRAM_FAILED
-        ),
+        failed=tuple(failed) if kind is FindingKind.PROGRAM_FAILED else (),
     )

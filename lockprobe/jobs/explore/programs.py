@@ -21,6 +21,7 @@ def as_sql(scenario: Scenario, trace: Trace, engine: EngineName) -> Scenario:
             step.where,
             save=step.save,
             source=step.source,
+            is_housekeeping=step.is_housekeeping,
         )
         for step, sql in ((each.step, each.sql) for each in trace)
     )
