@@ -11,7 +11,7 @@ from lockprobe.sql.statement import Statement
 
 
 @dataclass(frozen=True)
-class Rule:
+class SaferRule:
     id: str
     sign: str
     """A pattern of the words of the statements that it is for."""
@@ -20,7 +20,7 @@ class Rule:
     """None where the application has to change too, so that no SQL can stand in for it."""
 
 
-_IN_BATCHES = Rule(
+_IN_BATCHES = SaferRule(
     "batches",
     r"^(UPDATE|DELETE|WITH|MERGE|INSERT|REPLACE)",
     "Work through ranges of the key, and commit after each.",
@@ -55,53 +55,53 @@ _BY_INDEX = SaferForm(
     "In place of a LIMIT, take ranges of the key.",
 )
 POSTGRES = (
-    Rule(
+    SaferRule(
         "index-concurrently",
         r"^CREATE (UNIQUE )?INDEX(?! CONCURRENTLY)",
         "Build it concurrently, outside any transaction.",
         safer_sql.concurrently,
     ),
-    Rule(
+    SaferRule(
         "reindex-concurrently",
         "^REINDEX",
         "Rebuild it concurrently, outside any transaction (PostgreSQL 12 or later).",
         safer_sql.concurrently,
     ),
-    Rule(
+    SaferRule(
         "unique-using-index",
         r"^ALTER .*ADD .*(UNIQUE|PRIMARY KEY)(?! USING INDEX)",
         "Build the index concurrently, outside any transaction, and then make it the constraint.",
         safer_sql.in_steps,
     ),
-    Rule("foreign-key-not-valid", "^ALTER .*REFERENCES", _VALIDATE, safer_sql.in_steps),
-    Rule("check-not-valid", "^ALTER TABLE .*ADD .*CHECK", _VALIDATE, safer_sql.in_steps),
-    Rule(
+    SaferRule("foreign-key-not-valid", "^ALTER .*REFERENCES", _VALIDATE, safer_sql.in_steps),
+    SaferRule("check-not-valid", "^ALTER TABLE .*ADD .*CHECK", _VALIDATE, safer_sql.in_steps),
+    SaferRule(
         "not-null-by-check",
         "^ALTER TABLE .*(SET NOT NULL|PRIMARY KEY USING INDEX)",
         "Prove it with a CHECK first, committing each step. SET NOT NULL then needs no scan "
         "(PostgreSQL 12 or later).",
         safer_sql.in_steps,
     ),
-    Rule(
+    SaferRule(
         "default-afterwards",
         r"^ALTER TABLE .*ADD .*(DEFAULT \S+ (\. \S+ )?\(|(SMALL|BIG)?SERIAL|GENERATED)",
         "Add the column with no default, set the default for new rows, and fill the old ones in "
         "batches, committing each step.",
         safer_sql.in_steps,
     ),
-    Rule("new-column", r"ALTER (COLUMN )?\S+ (SET DATA )?TYPE", _SWAP),
-    Rule(
+    SaferRule("new-column", r"ALTER (COLUMN )?\S+ (SET DATA )?TYPE", _SWAP),
+    SaferRule(
         "attach-after-check",
         "ATTACH PARTITION",
         "First validate a CHECK that matches the bounds, committing each step.",
     ),
-    Rule(
+    SaferRule(
         "plain-vacuum",
         "^VACUUM .*FULL",
         "A plain VACUUM frees the space for reuse, though not for the operating system.",
         safer_sql.plain_vacuum,
     ),
-    Rule(
+    SaferRule(
         "refresh-concurrently",
         "^REFRESH",
         "Refresh it concurrently, which takes a unique index on the view.",
@@ -110,39 +110,39 @@ POSTGRES = (
     _IN_BATCHES,
 )
 INNODB = (
-    Rule(
+    SaferRule(
         "ask-for-online",
         r"ALGORITHM (= )?COPY|LOCK (= )?(SHARED|EXCLUSIVE)",
         "Ask for ALGORITHM=INSTANT or, failing that, LOCK=NONE. The server then refuses what it "
         "cannot do without blocking.",
         safer_sql.online,
     ),
-    Rule(
+    SaferRule(
         "foreign-key-unchecked",
         "^ALTER .*REFERENCES",
         "With foreign_key_checks off it is added in place. The existing rows are then not checked, "
         "so look for orphans with a query of your own.",
         safer_sql.unchecked,
     ),
-    Rule("new-instant-column", "^ALTER .* (MODIFY|CHANGE)", _SWAP),
-    Rule(
+    SaferRule("new-instant-column", "^ALTER .* (MODIFY|CHANGE)", _SWAP),
+    SaferRule(
         "primary-key-at-once",
         "^ALTER .* DROP PRIMARY KEY(?! .*ADD .*PRIMARY KEY)",
         "Drop the old key and add the new one in the same statement, which is done in place.",
     ),
-    Rule(
+    SaferRule(
         "without-validation",
         "(EXCHANGE|TO) PARTITION",
         "Check with a query of your own that every row belongs in the partition, and add WITHOUT "
         "VALIDATION (MySQL, and MariaDB 11.4 or later).",
     ),
-    Rule(
+    SaferRule(
         "virtual-column",
         "^ALTER .*ADD .*(STORED|PERSISTENT)",
         "A virtual column is added at once, and can be indexed.",
         safer_sql.virtual,
     ),
-    Rule(
+    SaferRule(
         "copy-in-batches",
         "^CREATE .*TABLE .*SELECT",
         "Create the table empty, and copy ranges of the key, committing after each.",

@@ -49,7 +49,7 @@ class StorageSnapshot:
 
 
 @dataclass(frozen=True)
-class Search:
+class RowSearch:
     """A query that ends when it has found enough rows. Its names are in lower case."""
 
     table: str
@@ -135,7 +135,7 @@ class Inspector(Protocol):
         """Inside a transaction, has a small table planned for as a large one would be."""
         return nullcontext()
 
-    def searched(self, ask: Ask, statement: Statement, searches: Sequence[Search]) -> list[str]:
+    def searched(self, ask: Ask, statement: Statement, searches: Sequence[RowSearch]) -> list[str]:
         """The tables in which no index serves these, and any number of rows may be passed over."""
 
     def mark(self, number: int) -> str:

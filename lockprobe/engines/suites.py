@@ -27,7 +27,7 @@ class Ddl:
 
 
 @dataclass(frozen=True)
-class Catalog:
+class SuiteCatalog:
     tables: Sequence[Table]
     """Those that hold rows, without their computed columns."""
     definitions: tuple[Ddl, ...]
@@ -36,7 +36,7 @@ class Catalog:
 class Reader(Protocol):
     """A connection to one of the suite's databases. It gives up on a lock, with Refused."""
 
-    def catalog(self) -> Catalog: ...
+    def catalog(self) -> SuiteCatalog: ...
 
     def rows(self, tables: Sequence[Table], through: Any = None) -> list[list[TextRow]]:
         """What is committed or, `through` a relay, what that connection sees."""

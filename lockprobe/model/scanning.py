@@ -15,7 +15,7 @@ class ScanKind(StrEnum):
     STALL = "stall"
 
 
-class Evidence(StrEnum):
+class Grade(StrEnum):
     SAME_READS = "same_reads"
     """Up to the wait, each side was given the answers that it got in its test."""
     SAME_COUNTS = "same_counts"
@@ -48,8 +48,8 @@ class ScanFinding:
     """The best first. None if none was looked for."""
 
     @property
-    def evidence(self) -> Evidence:
-        return Evidence.SAME_COUNTS if self.difference else Evidence.SAME_READS
+    def evidence(self) -> Grade:
+        return Grade.SAME_COUNTS if self.difference else Grade.SAME_READS
 
     @property
     def fails(self) -> bool:

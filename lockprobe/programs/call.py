@@ -7,7 +7,7 @@ from threading import Thread
 from lockprobe.model.programs import Address, Function
 
 
-class Call:
+class FunctionRun:
     def __init__(self, function: Function, address: Address, on_exit: Callable[[], None]) -> None:
         self.exit_code: int | None = None
         self.output = ""

@@ -11,7 +11,7 @@ _KEPT_OUTPUT = 16_000
 _WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 
 
-class Process:
+class CommandRun:
     thread = None
 
     def __init__(

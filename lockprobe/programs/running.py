@@ -15,10 +15,10 @@ from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
 from lockprobe.model.script import Parts, Program, SessionSettings
-from lockprobe.programs.call import Call
-from lockprobe.programs.process import Process
+from lockprobe.programs.call import FunctionRun
+from lockprobe.programs.process import CommandRun
 from lockprobe.programs.proxy import Proxy
-from lockprobe.programs.sources import Sources
+from lockprobe.programs.sources import SourceLines
 
 _LEADS_ELSEWHERE = re.compile(
     "|".join(["LOCKPROBE_DB", *(engine.traits.client_variables for engine in EngineName)])
@@ -45,7 +45,7 @@ class Running:
         self._gateway = gateway or gateway_for(engine)
         self._given: dict[str, str] = {}
         with ExitStack() as stack:
-            self._sources = stack.enter_context(Sources(program.folder))
+            self._sources = stack.enter_context(SourceLines(program.folder))
             self.proxy = Proxy(self._gateway, settings, serve, self._news)
             stack.callback(self.proxy.close)
             self._work = self._start()
@@ -76,7 +76,7 @@ class Running:
     def close(self) -> None:
         with self._stack:
             self.stop()
-        if isinstance(self._work, Call):
+        if isinstance(self._work, FunctionRun):
             self._work.join(_TO_UNWIND)
 
     def unconnected(self) -> InputError:
@@ -96,11 +96,11 @@ class Running:
         told = (f"{title}:\n{indent(text, '  ')}" for title, text in sections.items() if text)
         return InputError("\n".join((f"{self.program.where}: `{self.program}` {what}", *told)))
 
-    def _start(self) -> Process | Call:
+    def _start(self) -> CommandRun | FunctionRun:
         program, address = self.program, self.proxy.address
         if program.function:
             self._given = {"address.url": address.url}
-            return Call(program.function, address, self._on_return)
+            return FunctionRun(program.function, address, self._on_return)
         own = {name: self._fill(parts) for name, parts in program.env}
         self._given = self._gateway.variables(address) | own
         kept = {
@@ -108,7 +108,7 @@ class Running:
         }
         env = self._sources.environment(kept | self._given)
         try:
-            return Process(
+            return CommandRun(
                 list(map(self._fill, program.words)), program.folder, env, self._news.set
             )
         except (OSError, ValueError) as error:

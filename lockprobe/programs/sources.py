@@ -21,7 +21,7 @@ _HERE = Path(__file__).parent
 _READING_FRAMES = Lock()
 
 
-class Sources:
+class SourceLines:
     """For one start of one program, with every process that it starts in turn."""
 
     def __init__(self, folder: Path) -> None:

@@ -240,11 +240,13 @@ def _step(
         raise step.save.mistake(f"{quote(step.save)} is a param. Save under another name.")
     commands.check_step(step, is_program=is_program)
     work = step.work
-    until = work.until if isinstance(work, shape.Stretch) else None
+    until = work.until if isinstance(work, shape.ProgramStepEntry) else None
     return Step(
         number=number,
         session=str(step.session),
-        sql=_no_sql(step.session.where) if isinstance(work, shape.Stretch) else _by_engine(work),
+        sql=_no_sql(step.session.where)
+        if isinstance(work, shape.ProgramStepEntry)
+        else _by_engine(work),
         where=step.session.where,
         name=_prose(step.name),
         save=None if step.save is None else _name(step.save, "saved value"),

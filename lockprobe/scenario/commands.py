@@ -42,7 +42,7 @@ def variable(name: Scalar) -> str:
 
 def check_step(step: shape.StepEntry, *, is_program: bool) -> None:
     session, work = step.session, step.work
-    if not isinstance(work, shape.Stretch):
+    if not isinstance(work, shape.ProgramStepEntry):
         if is_program:
             raise session.mistake(
                 f"{quote(session)} is a program, which sends its own SQL. Say how far it runs:"

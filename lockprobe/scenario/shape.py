@@ -176,7 +176,7 @@ class SessionEntry(_Runnable):
     """A duration: 500ms, 2s, 1min."""
 
 
-class Stretch(_Shape):
+class ProgramStepEntry(_Shape):
     """How far a program runs."""
 
     until: Sql | None = None
@@ -186,12 +186,15 @@ class Stretch(_Shape):
 
 
 def _work_kind(node: object) -> str:
-    is_stretch = isinstance(node, Pairs) and not Stretch.model_fields.keys().isdisjoint(node)
+    is_stretch = isinstance(node, Pairs) and not ProgramStepEntry.model_fields.keys().isdisjoint(
+        node
+    )
     return "stretch" if is_stretch else "sql"
 
 
 Work = Annotated[
-    Annotated[Sql, Tag("sql")] | Annotated[Stretch, Tag("stretch")], Discriminator(_work_kind)
+    Annotated[Sql, Tag("sql")] | Annotated[ProgramStepEntry, Tag("stretch")],
+    Discriminator(_work_kind),
 ]
 
 
@@ -219,7 +222,7 @@ class StepEntry(_Shape):
         return next(iter(self.__pydantic_extra__))
 
     @property
-    def work(self) -> Scalar | dict[Scalar, Scalar] | Stretch:
+    def work(self) -> Scalar | dict[Scalar, Scalar] | ProgramStepEntry:
         return self.__pydantic_extra__[self.session]
 
     @classmethod
@@ -241,7 +244,7 @@ def _refuse_second_session(sessions: list[Scalar], fields: Collection[str]) -> N
     first, second = sessions[:2]
     if {first.lower(), second.lower()} == {"session", "sql"}:
         raise first.mistake("A step is 'SESSION: SQL' on one line, as in '- alice: SELECT 1'.")
-    if second in Stretch.model_fields:
+    if second in ProgramStepEntry.model_fields:
         raise second.mistake(f"{quote(second)} belongs under {quote(first)}. Indent it further.")
     if second.lower() in ENGINE_KEYS:
         raise second.mistake(f"SQL by engine belongs under {quote(first)}. Indent it further.")

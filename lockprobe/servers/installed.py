@@ -10,7 +10,7 @@ from lockprobe.engines.versions import is_supported, too_old
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.names import EngineName
 from lockprobe.servers import hints, local
-from lockprobe.servers.program import Program, version_order
+from lockprobe.servers.program import ServerProgram, version_order
 from lockprobe.servers.recipe import packaging, recipe_for
 from lockprobe.servers.request import Request, Source, Unavailable
 
@@ -38,7 +38,7 @@ def serve(request: Request) -> AbstractContextManager[Endpoint]:
     raise Unavailable(f"{request} is not installed{found}", hints.install_server(request))
 
 
-def programs(engine: EngineName) -> Iterator[Program]:
+def programs(engine: EngineName) -> Iterator[ServerProgram]:
     """Those on PATH, in its order, and then those in the usual folders, the newest first."""
     folders = [folder for folder in os.get_exec_path() if folder]
     for pattern in USUAL_FOLDERS:

@@ -9,7 +9,7 @@ from lockprobe.model.names import EngineName
 from lockprobe.servers import cache, download, installed
 from lockprobe.servers.docker import images
 from lockprobe.servers.docker.client import connect, docker_errors
-from lockprobe.servers.program import Program
+from lockprobe.servers.program import ServerProgram
 from lockprobe.servers.request import Source, Unavailable
 
 
@@ -68,7 +68,7 @@ def _download() -> SourceSurvey:
     return SourceSurvey(Source.DOWNLOAD, usable, note, _found(download.programs))
 
 
-def _found(programs: Callable[[EngineName], Iterable[Program]]) -> tuple[FoundServer, ...]:
+def _found(programs: Callable[[EngineName], Iterable[ServerProgram]]) -> tuple[FoundServer, ...]:
     return tuple(
         FoundServer(engine, program.version, str(program.path))
         for engine in EngineName

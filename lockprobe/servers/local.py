@@ -11,7 +11,7 @@ from pathlib import Path
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.names import EngineName
 from lockprobe.servers.process import environment
-from lockprobe.servers.program import Program
+from lockprobe.servers.program import ServerProgram
 from lockprobe.servers.readiness import await_queries
 from lockprobe.servers.recipe import new_password, packaging, recipe_for
 from lockprobe.servers.request import Request, Source, Unavailable
@@ -19,7 +19,7 @@ from lockprobe.servers.workspace import new_workspace
 
 
 @contextmanager
-def serve(program: Program, source: Source, request: Request) -> Iterator[Endpoint]:
+def serve(program: ServerProgram, source: Source, request: Request) -> Iterator[Endpoint]:
     recipe = recipe_for(program.engine)
     password = new_password()
     with new_workspace(_account(program.engine)) as workspace:
@@ -50,7 +50,7 @@ def _account(engine: EngineName) -> pwd.struct_passwd | None:
     )
 
 
-def identify(path: Path, engine: EngineName) -> Program | None:
+def identify(path: Path, engine: EngineName) -> ServerProgram | None:
     """Asks the program, since its name proves nothing: Debian's `mysqld` is MariaDB."""
     try:
         reply = subprocess.run(
@@ -66,4 +66,4 @@ def identify(path: Path, engine: EngineName) -> Program | None:
     except (OSError, subprocess.TimeoutExpired):
         return None
     found = re.search(packaging(engine).banner, reply.stdout)
-    return found and Program(engine, found[1], path, found[0])
+    return found and ServerProgram(engine, found[1], path, found[0])

@@ -11,7 +11,7 @@ from lockprobe.servers.request import Unavailable
 
 
 @dataclass(frozen=True)
-class Program:
+class ServerProgram:
     engine: EngineName
     version: str
     path: Path

@@ -9,7 +9,7 @@ from typing import Protocol, cast
 
 from lockprobe.model.names import EngineName
 from lockprobe.servers.process import Child
-from lockprobe.servers.program import Program
+from lockprobe.servers.program import ServerProgram
 from lockprobe.servers.request import Request
 from lockprobe.servers.workspace import Workspace
 
@@ -58,7 +58,7 @@ class Recipe(Protocol):
     def address(self, workspace: Workspace) -> Options: ...
 
     def start(
-        self, program: Program, workspace: Workspace, password: str, request: Request
+        self, program: ServerProgram, workspace: Workspace, password: str, request: Request
     ) -> AbstractContextManager[Child]: ...
 
 

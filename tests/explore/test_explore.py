@@ -5,7 +5,7 @@ import json
 import pytest
 
 import lockprobe
-from lockprobe.jobs.explore.budget import Budget, TimeShares
+from lockprobe.jobs.explore.budget import SearchBudget, TimeShares
 from lockprobe.scenario.load import loads
 from tests.support import ACCOUNTS, cli, is_innodb
 
@@ -169,4 +169,4 @@ def test_the_time_is_shared_among_each_servers_cells(monkeypatch):
     now[0] = 2
     assert shares.take("first") == 5
     now[0] = 13
-    assert Budget(None, shares.take("first")).seconds_left < 1e-6
+    assert SearchBudget(None, shares.take("first")).seconds_left < 1e-6

@@ -10,7 +10,7 @@ import pytest
 import lockprobe
 from lockprobe.jobs.explore import rounds
 from lockprobe.jobs.explore.contests import list_contests
-from lockprobe.jobs.explore.footprints import Schema
+from lockprobe.jobs.explore.footprints import Dependencies
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.scenario.load import loads
@@ -189,7 +189,7 @@ class TestIsNoNews:
 def pairs(engine=EngineName.POSTGRES, level=Isolation.READ_COMMITTED, **sessions):
     loaded = loads(scenario(**sessions))
     script = prepare(loaded, engine, level, next(iter(combinations(loaded))))
-    schema = Schema([("stock", True, None), ("doors", True, None)], engine)
+    schema = Dependencies([("stock", True, None), ("doors", True, None)], engine)
     contests = list_contests(script, schema, engine, lambda numbers: False)
     return [tuple(step.number for step in each.order) for each in contests]
 

@@ -21,7 +21,7 @@ import pytest
 
 from lockprobe.model.scenario import Location
 from lockprobe.programs import sources as module
-from lockprobe.programs.sources import Sources
+from lockprobe.programs.sources import SourceLines
 from tests.support import environment, is_innodb
 
 POSTGRES = pytest.mark.on("postgres")
@@ -79,7 +79,7 @@ def _patient(monkeypatch):
 
 @pytest.fixture
 def sources(tmp_path):
-    with Sources(tmp_path) as sources:
+    with SourceLines(tmp_path) as sources:
         yield sources
 
 
@@ -454,7 +454,7 @@ def test_a_program_that_cannot_answer_holds_nothing_up(sources, monkeypatch):
 
 
 def test_nothing_is_left_behind(tmp_path):
-    with Sources(tmp_path) as sources, started(sources, "print()"):
+    with SourceLines(tmp_path) as sources, started(sources, "print()"):
         private = Path(sources.environment({})["PYTHONPATH"])
         assert private.stat().st_mode & 0o077 == 0
     assert not private.exists()

@@ -12,7 +12,7 @@ from pymysql.constants import COMMAND, FIELD_TYPE
 
 from lockprobe.engines import gateway_for
 from lockprobe.engines.innodb.wire import relay as relays
-from lockprobe.engines.innodb.wire.packets import FULL, BadMessageError, Link
+from lockprobe.engines.innodb.wire.packets import FULL, BadMessageError, PacketStream
 from lockprobe.engines.innodb.wire.prepared import Prepared
 from lockprobe.engines.innodb.wire.text import Spelling
 from lockprobe.engines.relay import ClientError
@@ -67,7 +67,7 @@ def send_and_hang_up(client, data):
 @given(st.lists(st.binary(max_size=300), max_size=300), st.integers(1, 50))
 def test_messages_come_whole_however_they_are_cut_up(messages, most):
     wire = Trickle(most=most)
-    sender, receiver = Link(Stream(wire)), Link(Stream(wire), 300)
+    sender, receiver = PacketStream(Stream(wire)), PacketStream(Stream(wire), 300)
     for message in messages:
         sender.send(message)
     assert [receiver.read_checked() for _ in messages] == messages
@@ -78,13 +78,13 @@ def test_messages_come_whole_however_they_are_cut_up(messages, most):
 @given(st.binary(max_size=200), st.integers(1, 50))
 def test_any_bytes_are_a_message_within_the_limit_or_a_named_fault(data, most):
     with suppress(BadMessageError, GoneError):
-        message = Link(Stream(Trickle(data, most)), 100).read_checked()
+        message = PacketStream(Stream(Trickle(data, most)), 100).read_checked()
         assert len(message) <= 100
         assert data.startswith(packet(message))
 
 
 def test_a_length_that_is_only_claimed_takes_no_memory():
-    link = Link(Stream(Trickle(b"\xff\xff\xff\0" + bytes(100))), 2**30)
+    link = PacketStream(Stream(Trickle(b"\xff\xff\xff\0" + bytes(100))), 2**30)
     tracemalloc.start()
     try:
         with pytest.raises(GoneError):

@@ -17,7 +17,7 @@ from lockprobe.engines.inspection import (
     Examiner,
     Held,
     Inspector,
-    Search,
+    RowSearch,
     StorageSnapshot,
     rows_of,
 )
@@ -129,7 +129,7 @@ class InnodbInspector(Inspector):
     def limit_waits(self, seconds: float) -> str:
         return f"SET SESSION lock_wait_timeout = {ceil(seconds)}"
 
-    def searched(self, ask: Ask, statement: Statement, searches: Sequence[Search]) -> list[str]:
+    def searched(self, ask: Ask, statement: Statement, searches: Sequence[RowSearch]) -> list[str]:
         # Not from the plan: on a few rows that all match, it has no index even where one would do.
         indexes: dict[str, dict[object, list[str]]] = {}
         for (table,) in rows_of(ask, "SHOW TABLES"):
@@ -186,7 +186,7 @@ class InnodbInspector(Inspector):
         return second - self._own_walks
 
 
-def _is_served(search: Search, indexes: Mapping[object, list[str]]) -> bool:
+def _is_served(search: RowSearch, indexes: Mapping[object, list[str]]) -> bool:
     needed = len(search.columns) if search.is_for_a_batch else 1
     # Every other index ends in the primary key.
     keys = ([*dict.fromkeys(own + indexes.get("PRIMARY", []))] for own in indexes.values())

@@ -17,7 +17,7 @@ from lockprobe.engines.innodb.wire.gateway import InnodbGateway
 from lockprobe.engines.innodb.wire.relay import InnodbRelay
 from lockprobe.engines.protocol import Refused, Reply
 from lockprobe.engines.relay import Gateway
-from lockprobe.engines.suites import MOST_ROWS, Catalog, Ddl, TextRow
+from lockprobe.engines.suites import MOST_ROWS, Ddl, SuiteCatalog, TextRow
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
 from lockprobe.model.script import Fill, SessionSettings
@@ -95,7 +95,7 @@ class InnodbReader:
     def __init__(self, connection: Connection, engine: EngineName) -> None:
         self._connection, self._engine = connection, engine
 
-    def catalog(self) -> Catalog:
+    def catalog(self) -> SuiteCatalog:
         computed = set(self._ask(_COMPUTED).rows or ())
         tables = [
             replace(t, columns=tuple(c for c in t.columns if (t.name, c.name) not in computed))
@@ -108,7 +108,7 @@ class InnodbReader:
             *(Ddl(each.sql, None, True, each.name) for each in read_code(self._connection)),
         ]
         portable = (replace(each, sql=_OF_THIS_DATABASE.sub("", each.sql)) for each in definitions)
-        return Catalog(tables, tuple(portable))
+        return SuiteCatalog(tables, tuple(portable))
 
     def rows(
         self, tables: Sequence[Table], through: InnodbRelay | None = None

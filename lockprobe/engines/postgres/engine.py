@@ -13,7 +13,7 @@ from lockprobe.engines.postgres.observer import PostgresObserver
 from lockprobe.engines.postgres.scratch import Scratch, open_scratch
 from lockprobe.engines.postgres.sender import Sender
 from lockprobe.engines.postgres.session import PostgresSession
-from lockprobe.engines.postgres.snapshot import PostgresSnapshot, Snapshots, read_properties
+from lockprobe.engines.postgres.snapshot import PostgresSnapshot, TemplateDatabases, read_properties
 from lockprobe.engines.protocol import NoSnapshotError, Record, Refused
 from lockprobe.engines.queries import query_file
 from lockprobe.engines.versions import require_supported
@@ -75,7 +75,7 @@ class PostgresEngine:
         self._unreported: set[int] = set()
         """The sessions whose writes the server may not have counted yet."""
         self._checkpoint: Checkpoint | None = None
-        self._snapshots = Snapshots(scratch)
+        self._snapshots = TemplateDatabases(scratch)
         self._origin: PostgresSnapshot | None = None
         """The snapshot that the scratch database is a copy of."""
         self._system_is_altered = False

@@ -10,7 +10,7 @@ from lockprobe.engines.inspection import (
     Ask,
     Held,
     Inspector,
-    Search,
+    RowSearch,
     Storage,
     StorageSnapshot,
     rows_of,
@@ -122,7 +122,7 @@ class PostgresInspector(Inspector):
         # An error here only means that the statement has failed its transaction.
         ask("".join(f"SET LOCAL {name} = {before[name]}; " for name in before) + "DISCARD PLANS")
 
-    def searched(self, ask: Ask, statement: Statement, searches: Sequence[Search]) -> list[str]:
+    def searched(self, ask: Ask, statement: Statement, searches: Sequence[RowSearch]) -> list[str]:
         reply = ask(f"EXPLAIN (FORMAT JSON, VERBOSE) {statement.sql}")
         plans = [json.loads(str(row[0]))[0]["Plan"] for row in reply.rows or ()]
         limits = {"Limit"} if any(each.is_for_a_batch for each in searches) else set()

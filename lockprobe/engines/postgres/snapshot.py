@@ -31,7 +31,7 @@ def read_properties(keeper: Connection) -> list[str]:
     return [each.sql for each in keeper.query(query_file("postgres/properties"))]
 
 
-class Snapshots:
+class TemplateDatabases:
     """Those of one scratch database. All but `drop` end its connections."""
 
     def __init__(self, scratch: Scratch) -> None:

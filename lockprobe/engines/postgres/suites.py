@@ -15,7 +15,7 @@ from lockprobe.engines.postgres.wire.relay import PostgresRelay
 from lockprobe.engines.protocol import Refused, Reply
 from lockprobe.engines.queries import query_file
 from lockprobe.engines.relay import Gateway
-from lockprobe.engines.suites import MOST_ROWS, Catalog, Ddl, TextRow
+from lockprobe.engines.suites import MOST_ROWS, Ddl, SuiteCatalog, TextRow
 from lockprobe.model.script import SessionSettings
 from lockprobe.model.tables import Table
 
@@ -75,7 +75,7 @@ class PostgresReader:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def catalog(self) -> Catalog:
+    def catalog(self) -> SuiteCatalog:
         query = self._connection.query
         computed, partitions = set(map(tuple, query(_COMPUTED))), set(query(_PARTITIONS))
         tables = [
@@ -88,7 +88,7 @@ class PostgresReader:
             if not table.is_view and (table.identity,) not in partitions
         ]
         definitions = query(query_file("postgres/definitions"))
-        return Catalog(tables, tuple(Ddl(*each) for each in definitions))
+        return SuiteCatalog(tables, tuple(Ddl(*each) for each in definitions))
 
     def rows(
         self, tables: Sequence[Table], through: PostgresRelay | None = None

@@ -11,7 +11,7 @@ _RESERVE = 0.2
 _NO_TIME = 1e-9
 
 
-class Budget:
+class SearchBudget:
     """None is a default. A search that a default cuts short has no answer."""
 
     def __init__(self, max_runs: int | None, max_time: float | None) -> None:

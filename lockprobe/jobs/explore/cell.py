@@ -7,10 +7,10 @@ from time import monotonic
 from lockprobe.diagnosis.wording import plural
 from lockprobe.jobs.check.hints import NO_EXIT
 from lockprobe.jobs.check.judge import broken_invariants
-from lockprobe.jobs.explore.budget import Budget
+from lockprobe.jobs.explore.budget import SearchBudget
 from lockprobe.jobs.explore.confirmation import Footprints
 from lockprobe.jobs.explore.findings import FindingClassifier, FindingKey
-from lockprobe.jobs.explore.footprints import Schema
+from lockprobe.jobs.explore.footprints import Dependencies
 from lockprobe.jobs.explore.programs import as_sql, as_turns
 from lockprobe.jobs.explore.reproduction import as_scenario
 from lockprobe.jobs.explore.search import Search
@@ -42,7 +42,7 @@ _NOT_REPEATABLE = (
 
 
 def search_cell(
-    handle: ServerHandle, scenario: Scenario, cell: Cell, budget: Budget
+    handle: ServerHandle, scenario: Scenario, cell: Cell, budget: SearchBudget
 ) -> CellExploration:
     script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)
     handle.announce(script)
@@ -76,7 +76,7 @@ def search_cell(
     return CellExploration(cell, tally.orders, runs, gap, findings)
 
 
-def _gap(search: Search, tally: Tally, budget: Budget) -> tuple[str | None, bool]:
+def _gap(search: Search, tally: Tally, budget: SearchBudget) -> tuple[str | None, bool]:
     """Why some orders were not covered, and whether the user's own budget is the reason."""
     if result := tally.unknown:
         return (
@@ -95,9 +95,9 @@ def _gap(search: Search, tally: Tally, budget: Budget) -> tuple[str | None, bool
     return None, False
 
 
-def read_schema(runner: ScriptRunner) -> Schema:
+def read_schema(runner: ScriptRunner) -> Dependencies:
     engine = runner.engine
-    return Schema(runner.read_catalog(engine.dialect.dependencies()), engine.server.engine)
+    return Dependencies(runner.read_catalog(engine.dialect.dependencies()), engine.server.engine)
 
 
 def _name_suspects(runner: ScriptRunner, trace: Trace) -> None:
@@ -117,7 +117,7 @@ def _finding(
     handle: ServerHandle,
     runner: ScriptRunner,
     classifier: FindingClassifier,
-    budget: Budget,
+    budget: SearchBudget,
     key: FindingKey,
     witnesses: Mapping[StepId, Trace],
 ) -> Finding:

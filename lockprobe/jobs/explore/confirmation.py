@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from functools import cache
 
 from lockprobe.engines.protocol import TableUse
-from lockprobe.jobs.explore.footprints import OPAQUE, Footprint, Schema, union
+from lockprobe.jobs.explore.footprints import OPAQUE, Dependencies, Footprint, union
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.causes.replays import extra_step
 from lockprobe.runner.script_runner import ScriptRunner
@@ -18,7 +18,7 @@ _DEFINES = r"(CREATE|ALTER|DROP|RENAME) (?!TEMP)"
 class Footprints:
     """A statement is taken at its word when it is first sent, and confirmed after that play."""
 
-    def __init__(self, runner: ScriptRunner, schema: Schema) -> None:
+    def __init__(self, runner: ScriptRunner, schema: Dependencies) -> None:
         self._runner = runner
         self._engine = runner.engine.server.engine
         self._read = cache(schema.footprint)

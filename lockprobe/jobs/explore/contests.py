@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from lockprobe.jobs.explore.footprints import OPAQUE, Footprint, Schema, union
+from lockprobe.jobs.explore.footprints import OPAQUE, Dependencies, Footprint, union
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.script import BoundStep, Saved, Script
 from lockprobe.sql.statement import Statement, split
@@ -46,7 +46,10 @@ class Contest:
 
 
 def list_contests(
-    script: Script, schema: Schema, engine: EngineName, is_expected: Callable[[list[int]], bool]
+    script: Script,
+    schema: Dependencies,
+    engine: EngineName,
+    is_expected: Callable[[list[int]], bool],
 ) -> list[Contest]:
     """Those with the least to play beforehand come first, and like ones count once.
 
@@ -126,7 +129,7 @@ def _missing_savers(order: Sequence[BoundStep], everyone: Sequence[Entrant]) -> 
 
 
 def _reach(
-    step: BoundStep, script: Script, schema: Schema, engine: EngineName, defers: bool
+    step: BoundStep, script: Script, schema: Dependencies, engine: EngineName, defers: bool
 ) -> Footprint:
     """What it may lock. Its `locks` is false if only DDL could make it wait."""
     statements = statements_of([step], engine)

@@ -6,7 +6,7 @@ from time import monotonic
 
 from lockprobe.diagnosis.wording import plural
 from lockprobe.jobs.check.judge import may_end_with
-from lockprobe.jobs.explore.budget import Budget, TimeShares
+from lockprobe.jobs.explore.budget import SearchBudget, TimeShares
 from lockprobe.jobs.explore.cell import read_schema, search_cell
 from lockprobe.jobs.explore.contests import list_contests
 from lockprobe.jobs.explore.programs import as_sql
@@ -40,7 +40,7 @@ class Explorer:
             if absent := not_applicable(handle, scenario, level, labels):
                 return CellExploration(absent)
             cell = Cell(handle.server, level, labels, Status.RAN)
-            budget = Budget(self.max_runs, self.time.take(handle) if self.time else None)
+            budget = SearchBudget(self.max_runs, self.time.take(handle) if self.time else None)
             searched = search_cell(handle, scenario, cell, budget)
             seconds = RACE_TIME if self.race_time is None else self.race_time
             is_known = any(each.kind is _DEADLOCK and each.is_hazard for each in searched.findings)
@@ -56,7 +56,7 @@ def _with_races(
     scenario: Scenario,
     searched: CellExploration,
     seconds: float,
-    budget: Budget,
+    budget: SearchBudget,
 ) -> CellExploration:
     cell = searched.cell
     script = prepare(scenario, cell.server.engine, cell.isolation, cell.params)

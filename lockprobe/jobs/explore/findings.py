@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from lockprobe.jobs.check.judge import ROLLED_BACK, broken_invariants, may_end_with
-from lockprobe.jobs.explore.footprints import Schema
+from lockprobe.jobs.explore.footprints import Dependencies
 from lockprobe.model.exploration import FindingKind
 from lockprobe.model.names import Outcome
 from lockprobe.model.programs import owner
@@ -30,7 +30,7 @@ class FindingClassifier:
     scenario: Scenario
     cell: Cell
     script: Script
-    schema: Schema
+    schema: Dependencies
 
     def keys(self, trace: Trace) -> Iterator[tuple[FindingKey, StepId]]:
         """Each with the step in which it shows, or with a name that is no step's."""

@@ -46,7 +46,7 @@ OPAQUE = Footprint(locks=True, is_opaque=True)
 ALTERING = replace(OPAQUE, controls=True, alters=True)
 
 
-class Schema:
+class Dependencies:
     """Names are in lower case and have no schema, which can only make more steps meet."""
 
     def __init__(self, dependencies: Iterable[Row], engine: EngineName) -> None:

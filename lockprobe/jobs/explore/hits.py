@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from lockprobe.engines.cycles import on_cycles
 from lockprobe.engines.protocol import WaitEdge
-from lockprobe.jobs.explore.track import Lane, Track
+from lockprobe.jobs.explore.track import Starter, Track
 from lockprobe.model.incidents import Incident, IncidentKind, Participant
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.races import InnerStatement
@@ -30,7 +30,7 @@ class Hit:
         return has_gaps and any(lock is None or lock.kind is LockKind.GAP for lock in locks)
 
 
-def await_hit(track: Track, lanes: Sequence[Lane]) -> Hit | None:
+def await_hit(track: Track, lanes: Sequence[Starter]) -> Hit | None:
     """Lets the round come to rest. A cycle that the server leaves standing counts too."""
     edges, victim, inner = on_cycles(track.settle()), None, {}
     backends = {lane.session: track.connections.sessions[lane.session].backend for lane in lanes}
@@ -53,13 +53,13 @@ def await_hit(track: Track, lanes: Sequence[Lane]) -> Hit | None:
     return Hit(Incident(IncidentKind.DEADLOCK, engine, parties, victim=victim), nested)
 
 
-def _is_start_of(sql: str, lane: Lane) -> bool:
+def _is_start_of(sql: str, lane: Starter) -> bool:
     """The server may cut a statement, or give it with the rest of its message."""
     told, sent = (" ".join(text.split()) for text in (sql, lane.sql))
     return sent.startswith(told) or told.startswith(sent)
 
 
-def _participant(lane: Lane, ids: Mapping[str, int], edges: Sequence[WaitEdge]) -> Participant:
+def _participant(lane: Starter, ids: Mapping[str, int], edges: Sequence[WaitEdge]) -> Participant:
     own = ids[lane.session]
     return Participant(
         lane.session,

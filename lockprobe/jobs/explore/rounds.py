@@ -7,7 +7,7 @@ from functools import partial
 from time import monotonic
 
 from lockprobe.jobs.explore.hits import Hit, await_hit
-from lockprobe.jobs.explore.track import Lane, Track, joined, outcome_of
+from lockprobe.jobs.explore.track import Starter, Track, joined, outcome_of
 from lockprobe.model.names import Isolation
 from lockprobe.model.script import SessionSettings
 from lockprobe.sql.statement import split
@@ -83,7 +83,7 @@ class Rounds:
             hold_up=hold_up,
         )
 
-    def _plans(self, lane: Lane) -> Hashable:
+    def _plans(self, lane: Starter) -> Hashable:
         engine, plans = self._track.engine, []
         for statement in split(lane.sql, engine.server.engine):
             if statement.is_dml and lane.session not in self._track.connections.flights:
@@ -136,7 +136,7 @@ class Rounds:
                 return
             lanes = track.line_up(lanes)
 
-    def _single(self, lanes: Sequence[Lane]) -> None:
+    def _single(self, lanes: Sequence[Starter]) -> None:
         """A session that has ended holds nothing, so the way that it ends can cause no deadlock."""
         track = self._track
         for lane in lanes if self.count % 2 else reversed(lanes):
@@ -146,7 +146,7 @@ class Rounds:
                 track.send(lane.session, lane.sql)
         self._note(1, await_hit(track, lanes))
 
-    def _batch(self, lanes: Sequence[Lane], laps: int) -> bool:
+    def _batch(self, lanes: Sequence[Starter], laps: int) -> bool:
         """Each session repeats its step with no pause. Says whether the result can be trusted."""
         track = self._track
         start = [_SAVEPOINT] if track.racing.savepoints_free_locks else []
@@ -166,7 +166,7 @@ class Rounds:
         self._note(laps, hit)
         return True
 
-    def _way_back(self, lane: Lane) -> list[str]:
+    def _way_back(self, lane: Starter) -> list[str]:
         """What takes a session back to just before its step. Empty if it would redo other work."""
         if self._track.racing.savepoints_free_locks:
             return [f"ROLLBACK TO {_SAVEPOINT}"]

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from lockprobe.jobs.explore.states import Progress, States
+from lockprobe.jobs.explore.states import States, StateTracker
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.scheduler import Await, Choice
@@ -45,7 +45,7 @@ class Search:
             trace = self._runner.play(
                 self._runner.script.steps,
                 scheduler=lambda trace: _Walk(
-                    self._root, self._nodes, Progress(self._states, trace)
+                    self._root, self._nodes, StateTracker(self._states, trace)
                 ),
                 with_after=True,
             )
@@ -61,7 +61,7 @@ class Search:
 class _Walk:
     """Schedules one play: what is untried here, or else the way to the nearest state with any."""
 
-    def __init__(self, root: _Node, nodes: dict[Hashable, _Node], progress: Progress) -> None:
+    def __init__(self, root: _Node, nodes: dict[Hashable, _Node], progress: StateTracker) -> None:
         self._node = root
         self._nodes = nodes
         self._progress = progress

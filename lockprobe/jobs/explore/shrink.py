@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from lockprobe.jobs.explore.budget import Budget
+from lockprobe.jobs.explore.budget import SearchBudget
 from lockprobe.model.names import Outcome
 from lockprobe.model.script import BoundStep, Saved, StepId
 from lockprobe.runner.script_runner import ScriptRunner
@@ -17,7 +17,7 @@ Steps = list[BoundStep]
 @dataclass(frozen=True)
 class Shrinker:
     runner: ScriptRunner
-    budget: Budget
+    budget: SearchBudget
     shows_it: Callable[[Trace], bool]
 
     def whole(self, witness: Trace) -> Steps:

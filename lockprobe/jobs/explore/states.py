@@ -61,7 +61,7 @@ class _Running:
     blockers: frozenset[str] | None = None
 
 
-class Progress:
+class StateTracker:
     """Follows one play."""
 
     def __init__(self, states: States, trace: Trace) -> None:

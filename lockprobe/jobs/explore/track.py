@@ -30,7 +30,7 @@ class CannotMeetError(Exception):
 
 
 @dataclass(frozen=True)
-class Lane:
+class Starter:
     """A session that stands just before its step."""
 
     session: str
@@ -80,7 +80,7 @@ class Track:
         self._is_open = False
         self._stack.close()
 
-    def line_up(self, known: Sequence[Lane] = (), *, wrapped: bool = False) -> list[Lane]:
+    def line_up(self, known: Sequence[Starter] = (), *, wrapped: bool = False) -> list[Starter]:
         """`known` are the lanes of an earlier round, which saves sending their steps one by one.
 
         With `wrapped`, a step keeps its locks when it ends, even on a track that does not rewind.
@@ -175,7 +175,7 @@ class Track:
         literal = self.connections.sessions[step.session].literal
         return SavedValues([step], self._saved.values).bind(step, literal) or ""
 
-    def _advance(self, entrant: Entrant, wrapped: bool) -> Lane:
+    def _advance(self, entrant: Entrant, wrapped: bool) -> Starter:
         name, engine = entrant.session, self.engine.server.engine
         played = [self._play(step) for step in entrant.ongoing]
         preamble = [each.sql for sql, _ in played for each in split(sql, engine)]
@@ -192,7 +192,7 @@ class Track:
             preamble += extra
             commits = ending.verb in ("COMMIT", "END") if ending else is_bare
             body = [each.sql for each in work] + [_CHECK_NOW] * (commits and self._defers_checks)
-        return Lane(name, tuple(preamble), tuple(body), tuple(outcome_of(r) for _, r in played))
+        return Starter(name, tuple(preamble), tuple(body), tuple(outcome_of(r) for _, r in played))
 
     def _can_rewind(self) -> bool:
         script = self._runner.script

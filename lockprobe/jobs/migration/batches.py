@@ -11,7 +11,7 @@ from math import inf
 import sqlglot
 from sqlglot import exp
 
-from lockprobe.engines.inspection import Search
+from lockprobe.engines.inspection import RowSearch
 from lockprobe.jobs.migration.values import is_text
 from lockprobe.model.migration import FEW_ROWS
 from lockprobe.model.tables import Table
@@ -35,13 +35,13 @@ class Batch:
         return self.query is not None and not self.key
 
     @property
-    def searches(self) -> list[Search]:
+    def searches(self) -> list[RowSearch]:
         """Its queries that stop early, which on generated rows may be at the very first."""
         root = self.query.root() if self.query else exp.Null()
         queries = [each.parent for each in root.find_all(exp.Limit)]
         queries += (each.this.unnest() for each in root.find_all(exp.Exists))
         return [
-            Search(_source(each).name.lower(), frozenset(_tested(each)), self.rests_on_limit)
+            RowSearch(_source(each).name.lower(), frozenset(_tested(each)), self.rests_on_limit)
             for each in queries
             if each and each.args.get("where")
         ]

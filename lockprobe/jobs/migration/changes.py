@@ -51,7 +51,7 @@ class MigrationStatement:
 
 
 @dataclass(frozen=True)
-class Section:
+class MigrationSection:
     changes: tuple[MigrationStatement, ...]
     opts_out: bool = False
     """An annotation asks the tool for no transaction."""
@@ -59,7 +59,7 @@ class Section:
 
 @dataclass(frozen=True)
 class ChangeFile:
-    sections: tuple[Section, ...]
+    sections: tuple[MigrationSection, ...]
     """Those that go up."""
     omissions: tuple[Omission, ...] = ()
 
@@ -71,7 +71,7 @@ class ChangeFile:
 def code_file(path: Path, engine: EngineName) -> ChangeFile:
     source = SetupStatement(f"-- {path.name}", Location(str(path), 1))
     change = MigrationStatement(source, Statement(source.sql, engine), Acceptance(), is_code=True)
-    return ChangeFile((Section((change,)),))
+    return ChangeFile((MigrationSection((change,)),))
 
 
 def read_changes(path: Path, engine: EngineName) -> ChangeFile:
@@ -100,7 +100,7 @@ def read_changes(path: Path, engine: EngineName) -> ChangeFile:
                 for each in group
             )
             opts_out = file_opts_out or bool(heading and _SECTION_OPTS_OUT.search(heading.text))
-            sections.append(Section(changes, opts_out))
+            sections.append(MigrationSection(changes, opts_out))
     going_up = (each for each in omitted if not _goes_down(_heading_of(each.where, headings)))
     return ChangeFile(tuple(sections), tuple(going_up))
 

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from lockprobe.diagnosis.wording import listing, plural, step_list
 from lockprobe.jobs.explore.explorer import Explorer
-from lockprobe.jobs.remedies.effects import Change
+from lockprobe.jobs.remedies.effects import StepChange
 from lockprobe.jobs.remedies.findings import before_patch, case_of, problem_of
-from lockprobe.jobs.remedies.judge import Evidence, Experiment
+from lockprobe.jobs.remedies.judge import Assessment, Experiment
 from lockprobe.jobs.remedies.patch import Patch
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.matrix.cells import Matrix
 from lockprobe.matrix.server_set import ServerHandle, ServerSet
@@ -32,12 +32,12 @@ class Searcher:
             self.explored.scenario, tuple(each.cell for each in self.explored.cells)
         )
 
-    def cases(self, handle: ServerHandle) -> Iterator[Case]:
+    def cases(self, handle: ServerHandle) -> Iterator[Occurrence]:
         for explored in self.explored.cells:
             if explored.cell.server == handle.server:
                 yield from (case_of(handle, each) for each in self._targets(explored))
 
-    def sequels(self, remedy: Remedy, patch: Patch, handle: ServerHandle) -> Iterator[Case]:
+    def sequels(self, remedy: Remedy, patch: Patch, handle: ServerHandle) -> Iterator[Occurrence]:
         known = {problem.kind for problem in remedy.problems}
         for explored in remedy.search.cells if remedy.search else ():
             for finding in explored.findings if explored.cell.server == handle.server else ():
@@ -50,13 +50,13 @@ class Searcher:
         """A search does not tell a short wait from a long one."""
         return proposal.gives_up is None
 
-    def judge(self, experiment: Experiment) -> Evidence:
+    def judge(self, experiment: Experiment) -> Assessment:
         patch, olds = experiment.patch, self._as_written
         search = ScenarioExploration(
             patch.scenario, experiment.each_cell(self.matrix, self.explorer.explore)
         )
         news = experiment.each_cell(self.matrix, self.matrix.cell)
-        evidence = Evidence(ScenarioResult(patch.scenario, news), search)
+        evidence = Assessment(ScenarioResult(patch.scenario, news), search)
         aims = experiment.aims
         if any(each.kind is ProblemKind.WAIT for each in experiment.problems):
             # The one that was found stands for them all.
@@ -67,7 +67,7 @@ class Searcher:
             if before.cell.status is not Status.RAN:
                 continue
             # Only the written order has a counterpart, to show what else the change does.
-            change = Change(olds.scenario, patch, old, new)
+            change = StepChange(olds.scenario, patch, old, new)
             found = list(_harms(before, after, patch))
             harms = [*found, *change.harms()]
             effects = change.side_effects(aims) if old.steps else ()

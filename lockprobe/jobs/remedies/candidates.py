@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from lockprobe.jobs.remedies.judge import Judge
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.judge import RemedyJudge
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals import proposals
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.sources import Sources
@@ -13,7 +13,7 @@ from lockprobe.model.remedies import Problem
 from lockprobe.model.scenario import Scenario
 from lockprobe.scenario.rewrite import AddStep, Edit, Reword
 
-Cases = Callable[[ServerHandle], Iterator[Case]]
+Cases = Callable[[ServerHandle], Iterator[Occurrence]]
 
 
 @dataclass
@@ -53,7 +53,9 @@ def _place(edit: Edit | None) -> object:
     return (edit.text, edit.splice.start) if isinstance(edit, Reword) else None
 
 
-def gather(judge: Judge, cases: Cases, servers: ServerSet) -> tuple[list[Problem], list[Candidate]]:
+def gather(
+    judge: RemedyJudge, cases: Cases, servers: ServerSet
+) -> tuple[list[Problem], list[Candidate]]:
     problems: dict[Problem, None] = {}
     candidates: list[Candidate] = []
     by_server = servers.each(lambda handle: list(_proposed(judge.result.scenario, cases, handle)))

@@ -19,7 +19,7 @@ _REFUSALS = (Outcome.SERIALIZATION, Outcome.DUPLICATE_KEY, Outcome.FOREIGN_KEY)
 
 
 @dataclass(frozen=True)
-class Change:
+class StepChange:
     """Steps go by their numbers in the user's file, though the patch may have added some."""
 
     scenario: Scenario

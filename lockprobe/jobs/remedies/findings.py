@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lockprobe.jobs.remedies.patch import Patch
-from lockprobe.jobs.remedies.problems import Case, cases_in
+from lockprobe.jobs.remedies.problems import Occurrence, cases_in
 from lockprobe.matrix.cells import Matrix
 from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.exploration import Finding, FindingKind
@@ -19,7 +19,7 @@ def problem_of(finding: Finding) -> Problem:
     return _case(finding, finding.cell).problem
 
 
-def case_of(handle: ServerHandle, finding: Finding) -> Case:
+def case_of(handle: ServerHandle, finding: Finding) -> Occurrence:
     cell = finding.cell
     if finding.race:
         # Sent one at a time its steps may meet no lock, and then no plans were read.
@@ -37,17 +37,17 @@ def before_patch(finding: Finding, patch: Patch) -> Finding:
     return replace(finding, order=order, race=race)
 
 
-def _case(finding: Finding, ran: Cell) -> Case:
+def _case(finding: Finding, ran: Cell) -> Occurrence:
     cell = replace(ran, steps=tuple(_renumbered(step, finding.order) for step in ran.steps))
     kind, steps = ProblemKind(finding.kind), {step.number: step for step in cell.steps}
     if race := finding.race:
         problem = Problem(kind, tuple(sorted(race.steps.values())))
-        return Case(problem, cell, steps, tuple(_links(race)) if steps else (), is_race=True)
+        return Occurrence(problem, cell, steps, tuple(_links(race)) if steps else (), is_race=True)
     if finding.kind is FindingKind.SERIALIZATION:
         failed = [step.number for step in cell.steps if step.outcome is Outcome.SERIALIZATION]
-        return Case(Problem(kind, tuple(failed[:1])), cell, steps)
+        return Occurrence(Problem(kind, tuple(failed[:1])), cell, steps)
     shown = (case for case in cases_in(cell) if case.problem.kind is kind)
-    return next(shown, Case(Problem(kind), cell, steps))
+    return next(shown, Occurrence(Problem(kind), cell, steps))
 
 
 def _renumbered(step: StepResult, order: Sequence[int]) -> StepResult:

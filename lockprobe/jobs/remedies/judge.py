@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from lockprobe.jobs.remedies.patch import Patch
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.matrix.cells import CellJob, Matrix
 from lockprobe.matrix.server_set import ServerHandle, ServerSet
@@ -42,7 +42,7 @@ class Experiment:
 
 
 @dataclass
-class Evidence:
+class Assessment:
     rerun: ScenarioResult
     search: ScenarioExploration | None = None
     trials: list[Trial] = field(default_factory=list)
@@ -53,17 +53,17 @@ class Evidence:
     """Why some cell could not be judged."""
 
 
-class Judge(Protocol):
+class RemedyJudge(Protocol):
     @property
     def result(self) -> ScenarioResult:
         """The cells as they were without any change."""
 
-    def cases(self, handle: ServerHandle) -> Iterator[Case]:
+    def cases(self, handle: ServerHandle) -> Iterator[Occurrence]:
         """Those of one server."""
 
-    def sequels(self, remedy: Remedy, patch: Patch, handle: ServerHandle) -> Iterator[Case]:
+    def sequels(self, remedy: Remedy, patch: Patch, handle: ServerHandle) -> Iterator[Occurrence]:
         """Problems that the remedy's own had hidden, and that must be cured with it."""
 
     def can_judge(self, proposal: Proposal) -> bool: ...
 
-    def judge(self, experiment: Experiment) -> Evidence: ...
+    def judge(self, experiment: Experiment) -> Assessment: ...

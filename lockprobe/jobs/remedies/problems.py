@@ -11,7 +11,7 @@ from lockprobe.model.scenario import Scenario
 
 
 @dataclass(frozen=True)
-class Case:
+class Occurrence:
     """One problem as one cell showed it. Steps have the numbers of the user's file."""
 
     problem: Problem
@@ -38,7 +38,7 @@ class Case:
         return sorted({*self.problem.steps, *filter(None, takers)})
 
 
-def cases_in(cell: Cell) -> Iterator[Case]:
+def cases_in(cell: Cell) -> Iterator[Occurrence]:
     """A wait that is part of a deadlock is no problem of its own."""
     steps = {step.number: step for step in cell.steps}
     deadlocked: set[int] = set()
@@ -47,20 +47,22 @@ def cases_in(cell: Cell) -> Iterator[Case]:
             numbers = sorted({step.number, *(link.step for link in step.cycle)})
             deadlocked.update(numbers)
             problem = Problem(ProblemKind.DEADLOCK, tuple(numbers))
-            yield Case(problem, cell, steps, step.cycle or _links(step))
+            yield Occurrence(problem, cell, steps, step.cycle or _links(step))
     for step in cell.steps:
         if step.waits and step.number not in deadlocked:
-            yield Case(Problem(ProblemKind.WAIT, (step.number,)), cell, steps, _links(step))
+            yield Occurrence(Problem(ProblemKind.WAIT, (step.number,)), cell, steps, _links(step))
         if step.outcome is Outcome.DUPLICATE_KEY and step.conflicting_step:
-            yield Case(Problem(ProblemKind.DUPLICATE_KEY, (step.number,)), cell, steps)
+            yield Occurrence(Problem(ProblemKind.DUPLICATE_KEY, (step.number,)), cell, steps)
 
 
-def broken_cases(scenario: Scenario, cell: Cell) -> Iterator[Case]:
+def broken_cases(scenario: Scenario, cell: Cell) -> Iterator[Occurrence]:
     """Where the server rolled a session back, that is the problem, whatever the rows are."""
     is_intact = not any(step.outcome in ROLLED_BACK for step in cell.steps)
     is_judged = is_intact and any(query.sent for query in cell.after)
     if is_judged and any(broken_invariants(scenario, cell)):
-        yield Case(Problem(ProblemKind.INVARIANT), cell, {step.number: step for step in cell.steps})
+        yield Occurrence(
+            Problem(ProblemKind.INVARIANT), cell, {step.number: step for step in cell.steps}
+        )
 
 
 def _links(step: StepResult) -> tuple[Link, ...]:

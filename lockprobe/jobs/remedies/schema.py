@@ -11,7 +11,7 @@ from lockprobe.model.tables import ForeignKey, Table
 from lockprobe.runner.script_runner import ScriptRunner
 
 
-class Schema:
+class Tables:
     def __init__(self, tables: Sequence[Table]) -> None:
         self._tables = {
             name.lower(): table for table in tables for name in (table.bare_name, table.name)
@@ -35,13 +35,13 @@ class Schema:
         return ancestor in reached[1:]
 
 
-def read_schema(handle: ServerHandle, script: Script) -> Schema:
+def read_schema(handle: ServerHandle, script: Script) -> Tables:
     runner = ScriptRunner(handle.engine(), script, handle.stop)
 
     def ask(sql: str) -> Reply:
         return Reply(rows=tuple(runner.read_catalog(sql)))
 
-    return Schema(inspector_for(runner.engine).tables(ask))
+    return Tables(inspector_for(runner.engine).tables(ask))
 
 
 def main_key(table: Table) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from lockprobe.jobs.remedies.candidates import Candidate, gather
-from lockprobe.jobs.remedies.judge import Evidence, Experiment, Judge
+from lockprobe.jobs.remedies.judge import Assessment, Experiment, RemedyJudge
 from lockprobe.jobs.remedies.patch import patch
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.matrix.server_set import ServerHandle, ServerSet
@@ -21,7 +21,7 @@ _PIECED = "The words to change are pieced together from params, or shared with o
 _BORROWED = "A server given by URL keeps its settings. Name an engine with --db to try this."
 
 
-def try_remedies(judge: Judge, servers: ServerSet) -> ScenarioRemedies:
+def try_remedies(judge: RemedyJudge, servers: ServerSet) -> ScenarioRemedies:
     problems, candidates = gather(judge, judge.cases, servers)
     firsts = [each for each in candidates if not each.proposal.is_fallback]
     remedies = [_try(each, judge, servers) for each in firsts]
@@ -35,7 +35,7 @@ def try_remedies(judge: Judge, servers: ServerSet) -> ScenarioRemedies:
 
 
 def _completed(
-    candidate: Candidate, remedy: Remedy, judge: Judge, servers: ServerSet, depth: int
+    candidate: Candidate, remedy: Remedy, judge: RemedyJudge, servers: ServerSet, depth: int
 ) -> list[Remedy]:
     """The change together with those for the problems behind its own, if some such set helps."""
     if not (depth and candidate.is_plain_edit and remedy.rerun):
@@ -54,7 +54,7 @@ def _completed(
     return []
 
 
-def _try(candidate: Candidate, judge: Judge, servers: ServerSet) -> Remedy:
+def _try(candidate: Candidate, judge: RemedyJudge, servers: ServerSet) -> Remedy:
     proposal, problems = candidate.proposal, tuple(dict(candidate.aims))
     remedy = Remedy(
         proposal.kind,
@@ -105,7 +105,7 @@ def _stand_ins(
         raise ServerError("\n".join(leftovers))
 
 
-def _verdict(proposal: Proposal, evidence: Evidence) -> tuple[Efficacy, str | None]:
+def _verdict(proposal: Proposal, evidence: Assessment) -> tuple[Efficacy, str | None]:
     trials = evidence.trials
     if all(trial.failure for trial in trials):
         return Efficacy.NOT_PROVEN if proposal.handicap else Efficacy.NO_HELP, proposal.handicap
@@ -118,7 +118,7 @@ def _verdict(proposal: Proposal, evidence: Evidence) -> tuple[Efficacy, str | No
     return Efficacy.NOT_PROVEN if evidence.doubt else Efficacy.WORKS, evidence.doubt
 
 
-def _foreseen(proposal: Proposal, evidence: Evidence) -> Iterator[SideEffect]:
+def _foreseen(proposal: Proposal, evidence: Assessment) -> Iterator[SideEffect]:
     """What the change is known to do, where the run did not happen to show it."""
     if proposal.effect and all(each.kind != proposal.effect[0] for each in evidence.side_effects):
         kind, text = proposal.effect

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import count
 
 from lockprobe.diagnosis.wording import listing, step_list
-from lockprobe.jobs.remedies.schema import Schema, read_schema
+from lockprobe.jobs.remedies.schema import Tables, read_schema
 from lockprobe.jobs.remedies.written import Origins, Written
 from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.results import Cell
@@ -40,7 +40,7 @@ class Sources:
         ]
 
     @cached_property
-    def schema(self) -> Schema:
+    def schema(self) -> Tables:
         return read_schema(self._handle, self.script)
 
     @cached_property

@@ -10,7 +10,7 @@ from lockprobe.engines.relay import Relay
 from lockprobe.engines.suites import SuiteHost
 from lockprobe.jobs.scan.cutting import ByHooks, ByWire, Keep
 from lockprobe.jobs.scan.states import EVERYTHING, Database, View, Writes
-from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sent, Transaction
+from lockprobe.jobs.scan.transactions import NAMED_LOCK, RecordedTransaction, Sent
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.scenario import Location
 from lockprobe.programs.hooks import is_test_file
@@ -104,7 +104,7 @@ class RecordedConnection:
             if earlier.test != self._note.test:
                 self._repeats.clear()
 
-    def _before(self, sent: Sent, work: list[Statement]) -> list[Transaction]:
+    def _before(self, sent: Sent, work: list[Statement]) -> list[RecordedTransaction]:
         """The transactions that it is part of, each with the data that it began with."""
         note, is_ddl = self._note, not all(map(_is_work, work))
         writes = {each for head in work for each in self._writes(head)}
@@ -137,7 +137,7 @@ class RecordedConnection:
             view.note(writes, is_ddl=is_ddl and work[0].verb != "TRUNCATE")
         return places
 
-    def _after(self, sent: Sent, places: list[Transaction], *, is_alone: bool) -> None:
+    def _after(self, sent: Sent, places: list[RecordedTransaction], *, is_alone: bool) -> None:
         for each in places:
             each.add(sent)
             each.level = self._relay.isolation

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from lockprobe.jobs.scan.transactions import Sent, Transaction, savepoint_name
+from lockprobe.jobs.scan.transactions import RecordedTransaction, Sent, savepoint_name
 from lockprobe.programs.notes import Note
 
-Keep = Callable[[Transaction], None]
+Keep = Callable[[RecordedTransaction], None]
 ROLLED_BACK = "rolled back, so it may be a test's own"
 
 
@@ -15,16 +15,16 @@ class ByHooks:
 
     def __init__(self, keep: Keep) -> None:
         self._keep = keep
-        self._open: Transaction | None = None
+        self._open: RecordedTransaction | None = None
         self._unit: str | None = None
 
-    def place(self, note: Note, lead: list[Sent]) -> list[Transaction]:
+    def place(self, note: Note, lead: list[Sent]) -> list[RecordedTransaction]:
         """Those that the next statement is part of."""
         if note.unit is None or note.unit != self._unit:
             self.end(commits=True)
         if self._open is None:
             is_explicit = note.unit is not None
-            self._open = Transaction(lead, note.test, note.origin, is_explicit=is_explicit)
+            self._open = RecordedTransaction(lead, note.test, note.origin, is_explicit=is_explicit)
             self._unit = note.unit
         return [self._open]
 
@@ -49,8 +49,8 @@ class ByHooks:
 @dataclass
 class _Level:
     name: str
-    transaction: Transaction
-    released: list[Transaction] = field(default_factory=list)
+    transaction: RecordedTransaction
+    released: list[RecordedTransaction] = field(default_factory=list)
 
 
 class ByWire:
@@ -60,8 +60,8 @@ class ByWire:
         self._keep = keep
         self._levels: list[_Level] = []
 
-    def place(self, lead: list[Sent]) -> list[Transaction]:
-        self._levels = self._levels or [_Level("", Transaction(lead))]
+    def place(self, lead: list[Sent]) -> list[RecordedTransaction]:
+        self._levels = self._levels or [_Level("", RecordedTransaction(lead))]
         return [each.transaction for each in self._levels]
 
     def savepoint(self, sent: Sent, lead: list[Sent]) -> None:
@@ -78,7 +78,7 @@ class ByWire:
         for each in self._levels:
             each.transaction.add(sent)
         if verb != "RELEASE":
-            self._levels.append(_Level(name, Transaction(lead)))
+            self._levels.append(_Level(name, RecordedTransaction(lead)))
 
     def end(self, *, commits: bool) -> None:
         levels, self._levels = self._levels, []

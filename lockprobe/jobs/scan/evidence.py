@@ -15,7 +15,7 @@ Translate = Callable[[Domain | None, str | None], str | None]
 
 
 @dataclass(frozen=True)
-class Difference:
+class ValueDifference:
     text: str
     is_grave: bool
     """The application would hardly have gone on as it did."""
@@ -23,21 +23,23 @@ class Difference:
 
 def compare(
     sample: Sample, sent: Sent, reply: Reply, translate: Translate, seconds: float
-) -> Difference | None:
+) -> ValueDifference | None:
     """Times that are within `seconds` of each other count as the same, as do two random tokens."""
     where = str(sent.source or sent.statement.verb)
     old, new = (each.error and each.error.kind for each in (sent.reply, reply))
     if old != new:
         what = f"fails: {reply.error.message}" if reply.error else "no longer fails"
-        return Difference(f"{where} {what}", is_grave=True)
+        return ValueDifference(f"{where} {what}", is_grave=True)
     if not sent.statement.is_dml:
         return None
     if sent.count != count_of(reply):
-        return Difference(f"{where} finds {count_of(reply)} rows, not {sent.count}", is_grave=True)
+        return ValueDifference(
+            f"{where} finds {count_of(reply)} rows, not {sent.count}", is_grave=True
+        )
     if not sent.reply.rows or sent.statement.verb == "INSERT":
         return None
     if sent.reply.rows_left_out:
-        return Difference(f"{where} returns too many rows to compare", is_grave=False)
+        return ValueDifference(f"{where} returns too many rows to compare", is_grave=False)
     domains = sample.mentions[sent].of_answer(sent.reply.columns)
     expected = [
         tuple(plain(translate(d, plain(value))) for d, value in zip(domains, row, strict=True))
@@ -51,7 +53,7 @@ def compare(
         for name, domain, one, other in zip(sent.reply.columns, domains, then, now, strict=False):
             if one != other and (domain or not are_alike(one, other, seconds)):
                 text = f"{where} reads {name} = {_shown(other)}, where its test had {_shown(one)}"
-                return Difference(text, is_grave=bool(NAMED_LOCK.search(sent.sql)))
+                return ValueDifference(text, is_grave=bool(NAMED_LOCK.search(sent.sql)))
     return None
 
 

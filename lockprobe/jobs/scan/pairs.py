@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
-from lockprobe.jobs.scan.shapes import Shape
+from lockprobe.jobs.scan.shapes import TransactionShape
 from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sample, Sent
 from lockprobe.jobs.scan.values import is_random
 from lockprobe.model.names import Isolation
@@ -45,12 +45,12 @@ class Reach:
 
 @dataclass(frozen=True)
 class Pair:
-    shapes: tuple[Shape, Shape]
+    shapes: tuple[TransactionShape, TransactionShape]
     may_deadlock: bool
     may_stall: bool
 
 
-def pairs_of(shapes: Sequence[Shape]) -> Iterator[Pair]:
+def pairs_of(shapes: Sequence[TransactionShape]) -> Iterator[Pair]:
     reaches = {shape: list(reaches_of(shape.samples[0]).values()) for shape in shapes}
     for pair in combinations_with_replacement(shapes, 2):
         ways = [

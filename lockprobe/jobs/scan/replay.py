@@ -9,7 +9,7 @@ from threading import Event
 from lockprobe.engines.inspection import rows_of
 from lockprobe.engines.protocol import AnyEngine, Reply, Session
 from lockprobe.engines.suites import SuiteHost, TextRow
-from lockprobe.jobs.scan.evidence import Difference, compare
+from lockprobe.jobs.scan.evidence import ValueDifference, compare
 from lockprobe.jobs.scan.overlay import Fit, Overlay
 from lockprobe.jobs.scan.pairs import Reach, reaches_of
 from lockprobe.jobs.scan.schema import Data, Schema
@@ -81,10 +81,10 @@ class Side:
             return item
         return self.overlay.sql(item) if self.is_guest else item.sql
 
-    def compare(self, sent: Sent | None, reply: Reply) -> Difference | None:
+    def compare(self, sent: Sent | None, reply: Reply) -> ValueDifference | None:
         if sent is None:
             failed = reply.error and reply.error.kind is not Outcome.ABORTED
-            return Difference("its COMMIT fails", is_grave=True) if failed else None
+            return ValueDifference("its COMMIT fails", is_grave=True) if failed else None
         overlay = self.overlay
         apart = abs(overlay.host.sample.transaction.at - overlay.guest.sample.transaction.at)
         translate = overlay.translate if self.is_guest else lambda _, value: value
@@ -137,7 +137,7 @@ class Bench:
                     rows_of(session.execute, sql)
             self._rows |= changed
 
-    def alone(self, side: Side) -> Difference | None:
+    def alone(self, side: Side) -> ValueDifference | None:
         """The worst way in which it differs from its test, with nobody else there."""
         found = None
         reads = [(side.sql(each), each) for each in side.sample.lead if not each.locks]

@@ -13,7 +13,7 @@ from lockprobe.jobs.scan.confirmation import confirm, needs_tiny_table, parties
 from lockprobe.jobs.scan.pairs import Pair, pairs_of
 from lockprobe.jobs.scan.recording import record
 from lockprobe.jobs.scan.replay import Bench
-from lockprobe.jobs.scan.sightings import Prober, Sighting
+from lockprobe.jobs.scan.sightings import PairProber, Sighting
 from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.errors import InputError, ServerError, Stopped
 from lockprobe.model.scanning import NotTried, ScanCell, ScanFinding, ScanKind
@@ -71,7 +71,7 @@ class Scanner:
 def _try_pairs(
     handle: ServerHandle, host: SuiteHost, pairs: list[Pair]
 ) -> tuple[dict[str, list[Sighting]], list[NotTried]]:
-    prober = Prober(Bench(handle.engine(), host, handle.stop), host.commit_checks)
+    prober = PairProber(Bench(handle.engine(), host, handle.stop), host.commit_checks)
     sightings, reported = defaultdict(list), 0.0
     not_tried: list[NotTried] = []
     schemas = list(dict.fromkeys(pair.shapes[0].samples[0].schema for pair in pairs))

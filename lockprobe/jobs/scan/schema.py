@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from lockprobe.engines.suites import Catalog, TextRow
+from lockprobe.engines.suites import SuiteCatalog, TextRow
 from lockprobe.model.tables import Table
 
 _CASCADES = re.compile("ON (DELETE|UPDATE) (CASCADE|SET)")
@@ -17,7 +17,7 @@ Domain = tuple[str, str]
 class Schema:
     """Tables go by their bare names, and columns by theirs, in lower case."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: SuiteCatalog) -> None:
         self.definitions = catalog.definitions
         self.code = [each for each in self.definitions if each.code]
         self.cascades = any(_CASCADES.search(each.sql) for each in self.definitions)

@@ -9,7 +9,7 @@ from threading import Lock
 from lockprobe.jobs.scan.connection import NOT_THE_APPLICATIONS, REPEATED
 from lockprobe.jobs.scan.mentions import Mentions
 from lockprobe.jobs.scan.schema import Domain, Schema
-from lockprobe.jobs.scan.transactions import NAMED_LOCK, Sample, Sent, Transaction
+from lockprobe.jobs.scan.transactions import NAMED_LOCK, RecordedTransaction, Sample, Sent
 from lockprobe.jobs.scan.values import is_random, rank
 
 _SAMPLES = 4
@@ -17,7 +17,7 @@ _LIKE_A_VALUE = re.compile(r"\b(TRUE|FALSE|NULL)\b|\?( :: \w+)?")
 
 
 @dataclass(eq=False)
-class Shape:
+class TransactionShape:
     samples: list[Sample] = field(default_factory=list)
 
 
@@ -25,14 +25,14 @@ class Shapes:
     def __init__(self) -> None:
         self.transactions = 0
         self.left_out: Counter[str] = Counter()
-        self._shapes: dict[Hashable, Shape] = defaultdict(Shape)
+        self._shapes: dict[Hashable, TransactionShape] = defaultdict(TransactionShape)
         self._lock = Lock()
 
     @property
-    def all(self) -> list[Shape]:
+    def all(self) -> list[TransactionShape]:
         return list(self._shapes.values())
 
-    def add(self, transaction: Transaction) -> None:
+    def add(self, transaction: RecordedTransaction) -> None:
         locking = [each for each in transaction.statements if each.locks]
         # A named lock by itself is kept with the transactions that run under it.
         if not locking or (not locking[1:] and NAMED_LOCK.search(locking[0].sql)):
@@ -54,7 +54,7 @@ def fingerprint(sent: Sent) -> str:
     return re.sub(r"(\([^()]*\))(?: , \1)+", r"\1", re.sub(r"\?( , \?)+", "?", text))
 
 
-def _key(transaction: Transaction, locking: list[Sent], schema: Schema) -> Hashable:
+def _key(transaction: RecordedTransaction, locking: list[Sent], schema: Schema) -> Hashable:
     """With the order of its keys, or a transfer would pass for the opposite one."""
     keys: dict[Domain, list[str]] = defaultdict(list)
     for sent in locking:

@@ -60,26 +60,26 @@ def _gist(side: Side, sent: Sent | None) -> str:
 
 
 @dataclass
-class Trial:
+class PairTrial:
     sightings: list[Sighting] = field(default_factory=list)
     not_tried: NotTried | None = None
 
 
-class Prober:
+class PairProber:
     def __init__(self, bench: Bench, commit_checks: str | None) -> None:
         self._bench, self._commit_checks = bench, commit_checks
         self._usage = cache(Usage)
 
-    def try_pair(self, pair: Pair) -> Trial:
+    def try_pair(self, pair: Pair) -> PairTrial:
         """On the same rows for its deadlocks, and on different rows for its stalls."""
-        together = self._try(pair, (Fit.LOCKED, Fit.ALL)) if pair.may_deadlock else Trial()
-        apart = self._try(pair, (Fit.NONE,)) if pair.may_stall else Trial()
+        together = self._try(pair, (Fit.LOCKED, Fit.ALL)) if pair.may_deadlock else PairTrial()
+        apart = self._try(pair, (Fit.NONE,)) if pair.may_stall else PairTrial()
         not_tried = (together if pair.may_deadlock else apart).not_tried
-        return Trial([*together.sightings, *apart.sightings], not_tried)
+        return PairTrial([*together.sightings, *apart.sightings], not_tried)
 
-    def _try(self, pair: Pair, fits: tuple[Fit, ...]) -> Trial:
+    def _try(self, pair: Pair, fits: tuple[Fit, ...]) -> PairTrial:
         overlays, why = self._overlays(pair, fits)
-        trial, detail, has_run = Trial(), "", False
+        trial, detail, has_run = PairTrial(), "", False
         for overlay in overlays:
             host, guest = (Side(n, overlay, n == "guest", self._commit_checks) for n in _ROLES)
             try:

@@ -50,7 +50,7 @@ class State:
 
 
 @dataclass(eq=False)
-class Transaction:
+class RecordedTransaction:
     lead: list[Sent]
     """The reads just before it, on which it may rest, and the named locks that it is under."""
     test: str | None = None
@@ -83,7 +83,7 @@ class Transaction:
 class Sample:
     """A transaction made ready to replay, as one of those that stand for its shape."""
 
-    def __init__(self, transaction: Transaction, state: State) -> None:
+    def __init__(self, transaction: RecordedTransaction, state: State) -> None:
         self.transaction, self.schema, self.data = transaction, state.schema, state.data
         self.generated: set[tuple[str, str]] = set()
         """The tables and columns for which the server chose the values."""

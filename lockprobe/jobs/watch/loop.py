@@ -14,7 +14,7 @@ from lockprobe.engines.protocol import Refused
 from lockprobe.jobs.watch.deadlocks import Deadlocks
 from lockprobe.jobs.watch.pace import SHORTEST_PAUSE, Pace
 from lockprobe.jobs.watch.privacy import shown
-from lockprobe.jobs.watch.recorder import Recorder
+from lockprobe.jobs.watch.recorder import RecordingWriter
 from lockprobe.jobs.watch.tracker import Tracker
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.errors import InputError, ServerError
@@ -42,7 +42,7 @@ class Watch:
     ) -> None:
         monitor = open_monitor(endpoint)
         try:
-            self._recorder = Recorder(output) if output else None
+            self._recorder = RecordingWriter(output) if output else None
         except BaseException:
             monitor.close()
             raise

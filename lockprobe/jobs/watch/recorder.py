@@ -12,7 +12,7 @@ from lockprobe.model.incidents import Incident
 _START = b'{"format":'
 
 
-class Recorder:
+class RecordingWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
         try:

@@ -36,7 +36,7 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class Line:
+class PlacedText:
     x: int
     y: int
     text: str
@@ -67,7 +67,7 @@ class Graph:
     height: int
     boxes: Sequence[Box]
     arrows: Sequence[Arrow]
-    lines: Sequence[Line]
+    lines: Sequence[PlacedText]
 
 
 def draw_graph(caption: str, nodes: Sequence[Node], edges: Sequence[Edge]) -> Graph:
@@ -113,7 +113,7 @@ def lock_name(lock: Lock) -> str:
 
 class _Column:
     def __init__(self, left: int, width: int) -> None:
-        self.lines: list[Line] = []
+        self.lines: list[PlacedText] = []
         self.y = 2
         self._left, self._width = left, width
 
@@ -145,7 +145,7 @@ class _Column:
     def _write(self, text: str, x: int, style: str = "") -> None:
         for line in wrap(text, int((self._width - x - _PADDING) / _LETTER), most_lines=4):
             self.y += _LINE
-            self.lines.append(Line(x, self.y, line, style))
+            self.lines.append(PlacedText(x, self.y, line, style))
 
 
 def _waiters_first(ids: Sequence[str], edges: Sequence[Edge]) -> list[str]:

@@ -29,7 +29,7 @@ def plain_insert(*tokens: str) -> re.Pattern[str]:
 
 
 @dataclass(frozen=True)
-class Client:
+class DumpClient:
     engine: EngineName
     plain_insert: re.Pattern[str]
     backslash_command: re.Pattern[str]
@@ -51,7 +51,7 @@ class Chunk(WordRun):
 
 
 class Cursor:
-    def __init__(self, text: str, file: str, client: Client) -> None:
+    def __init__(self, text: str, file: str, client: DumpClient) -> None:
         self.delimiter = ";"
         self._text = text
         self._file = file

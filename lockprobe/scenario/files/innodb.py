@@ -8,10 +8,10 @@ from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.script import SqlFile
 from lockprobe.scenario.files.contents import HEADER
-from lockprobe.scenario.files.cursor import Chunk, Client, Cursor, plain_insert
+from lockprobe.scenario.files.cursor import Chunk, Cursor, DumpClient, plain_insert
 from lockprobe.scenario.files.dump_filter import Cut, DumpFilter
 
-CLIENT = Client(
+CLIENT = DumpClient(
     EngineName.MYSQL,
     # Any other dot may follow a database's name, which takes the words to find.
     plain_insert(r"'(?:[^'\\]++|\\.)*+'", "`[^`]*+`", r"\.(?=\d)"),

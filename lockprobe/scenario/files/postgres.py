@@ -7,10 +7,10 @@ from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.model.script import SqlFile
 from lockprobe.scenario.files.contents import HEADER
-from lockprobe.scenario.files.cursor import Chunk, Client, Cursor, plain_insert
+from lockprobe.scenario.files.cursor import Chunk, Cursor, DumpClient, plain_insert
 from lockprobe.scenario.files.dump_filter import Cut, DumpFilter
 
-CLIENT = Client(
+CLIENT = DumpClient(
     EngineName.POSTGRES, plain_insert(r"(?<![eE])'[^']*+'", r'"[^"]*+"', r"\."), re.compile(r"\\")
 )
 # These patterns are matched against a statement's words, in which a quoted one is `?`.

@@ -12,7 +12,7 @@ from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.names import EngineName
 from lockprobe.servers import cache, local
 from lockprobe.servers.process import Command, last_words, spawn
-from lockprobe.servers.program import Program, version_order
+from lockprobe.servers.program import ServerProgram, version_order
 from lockprobe.servers.recipe import packaging, recipe_for
 from lockprobe.servers.request import Meter, Request, Source, Unavailable
 from lockprobe.servers.workspace import Workspace
@@ -34,7 +34,7 @@ def serve(request: Request) -> AbstractContextManager[Endpoint]:
     return local.serve(program, Source.DOWNLOAD, request)
 
 
-def programs(engine: EngineName) -> Iterator[Program]:
+def programs(engine: EngineName) -> Iterator[ServerProgram]:
     """Those that have been downloaded, the newest first."""
     if engine not in PACKAGES or not os.access(_folder(engine), os.R_OK | os.X_OK):
         return
@@ -71,7 +71,7 @@ def install(request: Request) -> Path:
     return prefix
 
 
-def _program_in(prefix: Path, engine: EngineName) -> Program | None:
+def _program_in(prefix: Path, engine: EngineName) -> ServerProgram | None:
     return local.identify(prefix / "bin" / packaging(engine).programs[0], engine)
 
 

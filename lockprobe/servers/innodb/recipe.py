@@ -10,7 +10,7 @@ from pathlib import Path
 from lockprobe.model.names import EngineName
 from lockprobe.servers import cache
 from lockprobe.servers.process import Child, Command, run, spawn
-from lockprobe.servers.program import Program
+from lockprobe.servers.program import ServerProgram
 from lockprobe.servers.recipe import Options, Packaging
 from lockprobe.servers.request import Request
 from lockprobe.servers.workspace import Workspace
@@ -88,7 +88,7 @@ def address(workspace: Workspace) -> Options:
 
 
 def start(
-    program: Program, workspace: Workspace, password: str, request: Request
+    program: ServerProgram, workspace: Workspace, password: str, request: Request
 ) -> AbstractContextManager[Child]:
     if program.engine is EngineName.MYSQL:
         _copy_or_initialise_mysql(program, workspace, request)
@@ -108,7 +108,7 @@ def start(
     return spawn(server, workspace)
 
 
-def _initialise_mariadb(program: Program, workspace: Workspace, request: Request) -> None:
+def _initialise_mariadb(program: ServerProgram, workspace: Workspace, request: Request) -> None:
     # Never pass --user: the script would then change the owner of the system's PAM plugin.
     install: Command = [
         program.companion("mariadb-install-db", "mysql_install_db"),
@@ -122,7 +122,9 @@ def _initialise_mariadb(program: Program, workspace: Workspace, request: Request
     run(install, workspace, request)
 
 
-def _copy_or_initialise_mysql(program: Program, workspace: Workspace, request: Request) -> None:
+def _copy_or_initialise_mysql(
+    program: ServerProgram, workspace: Workspace, request: Request
+) -> None:
     """Initialising takes MySQL seconds, so each build's fresh data folder is kept in the cache."""
 
     def initialise() -> None:
@@ -154,14 +156,14 @@ def _copy(source: Path, destination: Path, *left_out: str) -> None:
         raise OSError(error.args[0][0][2]) from None
 
 
-def _server_command(program: Program, workspace: Workspace) -> Command:
+def _server_command(program: ServerProgram, workspace: Workspace) -> Command:
     as_root = ["--user=root"] if os.geteuid() == 0 else []
     # Packagers compile in a folder for this, and the server does not start where that is missing.
     files = ["--secure-file-priv=NULL"] if program.engine is EngineName.MYSQL else []
     return [program.path, *_storage_flags(program, workspace), *files, *as_root]
 
 
-def _storage_flags(program: Program, workspace: Workspace) -> list[str]:
+def _storage_flags(program: ServerProgram, workspace: Workspace) -> list[str]:
     return [
         "--no-defaults",  # Must come first.
         f"--datadir={workspace.data}",

@@ -6,7 +6,7 @@ from signal import SIGQUIT, SIGTERM
 
 from lockprobe.model.names import EngineName
 from lockprobe.servers.process import Child, Command, run, spawn
-from lockprobe.servers.program import Program
+from lockprobe.servers.program import ServerProgram
 from lockprobe.servers.recipe import Options, Packaging
 from lockprobe.servers.request import Request
 from lockprobe.servers.workspace import Workspace
@@ -82,7 +82,7 @@ def address(workspace: Workspace) -> Options:
 
 
 def start(
-    program: Program, workspace: Workspace, password: str, request: Request
+    program: ServerProgram, workspace: Workspace, password: str, request: Request
 ) -> AbstractContextManager[Child]:
     password_file = workspace.write("password", password)
     initdb: Command = [

@@ -22,7 +22,7 @@ _DETACHED = (
 )
 
 
-class Connections:
+class LiveConnections:
     def __init__(self, history: History) -> None:
         self.memory = Memory()
         self._history = history

@@ -8,7 +8,7 @@ from lockprobe.engines.innodb.dialect import InnodbDialect
 from lockprobe.engines.innodb.engine import describe_server
 from lockprobe.engines.innodb.instruments import metadata_blind_spot, missing_table, require_status
 from lockprobe.engines.innodb.live.connection import LiveConnection
-from lockprobe.engines.innodb.live.connections import Connections
+from lockprobe.engines.innodb.live.connections import LiveConnections
 from lockprobe.engines.innodb.live.deadlocks import LatestDeadlock
 from lockprobe.engines.innodb.live.history import History
 from lockprobe.engines.innodb.live.processes import Process, read_processes
@@ -62,7 +62,7 @@ class LiveMonitor:
         source = TrxLocks if self._needed_for_rows else DataLocks if is_mysql else StatusLocks
         self._rows: TrxLocks | DataLocks | StatusLocks = source(connection)
         self._metadata = MetadataLocks(connection, server.engine, self._metadata_blind_spot)
-        self._connections = Connections(self._history)
+        self._connections = LiveConnections(self._history)
         self._deadlock = LatestDeadlock(connection, server.engine, self._connections.memory)
 
     def look(self) -> Look:

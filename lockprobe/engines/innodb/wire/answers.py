@@ -13,10 +13,10 @@ from lockprobe.engines.innodb.wire.packets import (
     OK,
     BadMessageError,
     Fields,
-    Link,
+    PacketStream,
     is_eof,
 )
-from lockprobe.engines.innodb.wire.values import Column
+from lockprobe.engines.innodb.wire.values import ColumnDefinition
 from lockprobe.engines.protocol import Reply
 from lockprobe.engines.rows import ResultSet
 from lockprobe.model.values import Row
@@ -30,16 +30,16 @@ _NO_FILES = (
     " without its file. Load the file in the setup, or use INSERT"
 )
 
-ReadRow = Callable[[bytes, Sequence[Column]], Row]
+ReadRow = Callable[[bytes, Sequence[ColumnDefinition]], Row]
 
 
 class Answers:
     """An error is raised as PyMySQL would raise it, once the client has been given it too."""
 
-    def __init__(self, server: Link, levels: LevelTracker) -> None:
+    def __init__(self, server: PacketStream, levels: LevelTracker) -> None:
         self._server = server
         self._levels = levels
-        self.client: Link | None = None
+        self.client: PacketStream | None = None
         """None while the answer is to a question of lockprobe's own."""
         self.status = self.last_id = 0
         self.has_more = False
@@ -62,7 +62,7 @@ class Answers:
             if not (may_open_cursor and self._has_opened_cursor):
                 self.skip_to_eof()
             return _NOTHING
-        columns = [Column.parse(each) for each in self._until_eof()]
+        columns = [ColumnDefinition.parse(each) for each in self._until_eof()]
         if may_open_cursor and self._has_opened_cursor:
             return _NOTHING
         rows = ResultSet(column.name for column in columns)

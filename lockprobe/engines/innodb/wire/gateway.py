@@ -8,7 +8,7 @@ from socket import socket
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.engine import InnodbEngine
 from lockprobe.engines.innodb.wire.login import Login
-from lockprobe.engines.innodb.wire.packets import BadMessageError, Link
+from lockprobe.engines.innodb.wire.packets import BadMessageError, PacketStream
 from lockprobe.engines.innodb.wire.relay import InnodbRelay
 from lockprobe.engines.innodb.wire.upstream import Profile, Upstream
 from lockprobe.engines.relay import LOOPBACK, Gateway
@@ -71,7 +71,7 @@ class InnodbGateway:
         engine = self._engine
         with ExitStack() as on_failure:
             stream = on_failure.enter_context(closing(Stream(client)))
-            link = Link(stream, _LONGEST_LOGIN)
+            link = PacketStream(stream, _LONGEST_LOGIN)
             login = on_failure.enter_context(
                 closing(Login(link, self._options, any_database=self._any_database))
             )

@@ -16,7 +16,14 @@ from lockprobe.engines.innodb.wire.handshake import (
     Response,
     parse_change_of_user,
 )
-from lockprobe.engines.innodb.wire.packets import EOF, ERR, OK, BadMessageError, Fields, Link
+from lockprobe.engines.innodb.wire.packets import (
+    EOF,
+    ERR,
+    OK,
+    BadMessageError,
+    Fields,
+    PacketStream,
+)
 from lockprobe.engines.relay import ClientError
 from lockprobe.engines.wire import GoneError, Stream
 from lockprobe.model.errors import ServerError
@@ -29,14 +36,14 @@ class Login:
     """Opens a connection to the server for one client. `options` are PyMySQL's."""
 
     def __init__(
-        self, client: Link, options: Mapping[str, Any], *, any_database: bool = False
+        self, client: PacketStream, options: Mapping[str, Any], *, any_database: bool = False
     ) -> None:
         self.client = client
         self._any_database = any_database
         self._options = options
         self._tls: SSLContext | None = options.get("ssl")
         try:
-            self.server = Link(Stream(_connect(options)))
+            self.server = PacketStream(Stream(_connect(options)))
         except OSError as error:
             raise ServerError(f"cannot connect: {error}") from None
 

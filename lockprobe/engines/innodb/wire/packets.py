@@ -25,7 +25,7 @@ class BadMessageError(Exception):
         self.code = code
 
 
-class Link:
+class PacketStream:
     """Whole messages over one connection. Those that are passed on keep their framing."""
 
     def __init__(self, stream: Stream, longest: int = 0) -> None:
@@ -63,7 +63,7 @@ class Link:
             message += self._packet()
         return message
 
-    def pass_arrivals(self, to: "Link") -> None:
+    def pass_arrivals(self, to: "PacketStream") -> None:
         """Copies the whole messages that are at hand, up to one that may be an EOF or an error."""
         data, at = self.stream.peek(self.stream.buffered), 0
         while at + 4 < len(data) and data[at + 4] < EOF[0]:

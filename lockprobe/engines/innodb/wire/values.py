@@ -30,7 +30,7 @@ _FLOATING_POINT = 31
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnDefinition:
     name: str
     type: int
     is_unsigned: bool
@@ -39,7 +39,7 @@ class Column:
     """None for bytes."""
 
     @classmethod
-    def parse(cls, message: bytes) -> "Column":
+    def parse(cls, message: bytes) -> "ColumnDefinition":
         names = Fields(message)
         *_, name = (names.counted() for _ in range(5))
         # From the end, since MariaDB may put more in the middle.
@@ -69,12 +69,12 @@ class Column:
         return self.from_text(value) if isinstance(value, bytes) else value
 
 
-def text_row(message: bytes, columns: Sequence[Column]) -> Row:
+def text_row(message: bytes, columns: Sequence[ColumnDefinition]) -> Row:
     fields = Fields(message)
     return tuple(column.from_text(fields.counted_or_null()) for column in columns)
 
 
-def binary_row(message: bytes, columns: Sequence[Column]) -> Row:
+def binary_row(message: bytes, columns: Sequence[ColumnDefinition]) -> Row:
     fields = Fields(message, 1)
     nulls = fields.integer((len(columns) + 9) // 8) >> 2
     return tuple(

@@ -7,25 +7,25 @@ import psycopg
 
 from lockprobe.engines.postgres.exchange import Exchange
 from lockprobe.engines.postgres.wire.copying import CopiedIn
-from lockprobe.engines.postgres.wire.link import Link
+from lockprobe.engines.postgres.wire.link import ClientLink
 from lockprobe.engines.postgres.wire.messages import (
     FLUSH,
     SYNC,
     BadMessageError,
-    Client,
     Fields,
-    Server,
+    FromClient,
+    FromServer,
     as_error,
     message,
     strings,
 )
 from lockprobe.engines.postgres.wire.requests import (
-    Column,
-    Execution,
-    Part,
+    ClientRequest,
+    ColumnDefinition,
     Portal,
+    PortalRun,
     Prepared,
-    Request,
+    RequestPart,
     Requests,
     is_binary,
 )
@@ -33,19 +33,19 @@ from lockprobe.engines.postgres.wire.values import Rows, Values
 from lockprobe.engines.rows import ResultSet
 from lockprobe.engines.wire import GoneError
 
-_UNANSWERED = (Client.FLUSH, Client.COPY_DATA, Client.COPY_DONE, Client.COPY_FAIL)
-_ENDED_BY_READY = (Client.SYNC, Client.QUERY, Client.FUNCTION_CALL)
+_UNANSWERED = (FromClient.FLUSH, FromClient.COPY_DATA, FromClient.COPY_DONE, FromClient.COPY_FAIL)
+_ENDED_BY_READY = (FromClient.SYNC, FromClient.QUERY, FromClient.FUNCTION_CALL)
 _LAST_WORDS = {
-    *(Server.PARSE_COMPLETE, Server.BIND_COMPLETE, Server.CLOSE_COMPLETE),
-    *(Server.ROW_DESCRIPTION, Server.NO_DATA),
-    *(Server.COMMAND_COMPLETE, Server.EMPTY_QUERY, Server.PORTAL_SUSPENDED),
+    *(FromServer.PARSE_COMPLETE, FromServer.BIND_COMPLETE, FromServer.CLOSE_COMPLETE),
+    *(FromServer.ROW_DESCRIPTION, FromServer.NO_DATA),
+    *(FromServer.COMMAND_COMPLETE, FromServer.EMPTY_QUERY, FromServer.PORTAL_SUSPENDED),
 }
 """Each ends the answer to one message of the extended protocol."""
-_CLIENT_HAS_GONE = message(Client.COPY_FAIL, strings(b"the client has gone"))
+_CLIENT_HAS_GONE = message(FromClient.COPY_FAIL, strings(b"the client has gone"))
 
 
 class Answer:
-    def __init__(self, link: Link, requests: Requests, values: Values) -> None:
+    def __init__(self, link: ClientLink, requests: Requests, values: Values) -> None:
         self.done = Exchange()
         self.status: bytes | None = None
         """The state of the transaction, if the server has given it."""
@@ -53,17 +53,17 @@ class Answer:
         self.rows_sent = 0
         self.copied: list[CopiedIn] = []
         self._link, self._requests, self._values = link, requests, values
-        self._awaited: deque[Part] = deque()
+        self._awaited: deque[RequestPart] = deque()
         self._rows: Rows | None = None
         self._lines: ResultSet | None = None
         self._lines_are_binary = False
         self._is_copying = False
 
-    def get(self, request: Request, *, is_skipped: bool) -> bool:
+    def get(self, request: ClientRequest, *, is_skipped: bool) -> bool:
         """False if the server has nothing to say to it."""
         answered = (part for part in request.parts if part.kind not in _UNANSWERED)
         self._awaited.extend(
-            part for part in answered if part.kind == Client.SYNC or not is_skipped
+            part for part in answered if part.kind == FromClient.SYNC or not is_skipped
         )
         is_answered = bool(self._awaited)
         data = b"".join(part.data for part in request.parts)
@@ -85,55 +85,55 @@ class Answer:
             return
         asked, fields = self._awaited[0], Fields(sent)
         match sent[0]:
-            case Server.DATA_ROW:
+            case FromServer.DATA_ROW:
                 self._rows = self._rows or self._start_rows(_columns_of(asked))
                 self._rows.add(fields.values())
                 self.rows_sent += 1
-            case Server.ROW_DESCRIPTION:
+            case FromServer.ROW_DESCRIPTION:
                 self._describe(asked, [self._column(fields) for _ in range(fields.number(2))])
-            case Server.PARAMETER_TYPES if isinstance(asked.subject, Prepared):
+            case FromServer.PARAMETER_TYPES if isinstance(asked.subject, Prepared):
                 asked.subject.inferred = fields.numbers(4)
-            case Server.PARSE_COMPLETE if isinstance(asked.subject, Prepared):
+            case FromServer.PARSE_COMPLETE if isinstance(asked.subject, Prepared):
                 self._requests.statements[asked.subject.name] = asked.subject
-            case Server.CLOSE_COMPLETE if isinstance(asked.subject, Prepared):
+            case FromServer.CLOSE_COMPLETE if isinstance(asked.subject, Prepared):
                 self._requests.statements.pop(asked.subject.name, None)
-            case Server.CLOSE_COMPLETE if isinstance(asked.subject, Portal):
+            case FromServer.CLOSE_COMPLETE if isinstance(asked.subject, Portal):
                 self._requests.portals.pop(asked.subject.name, None)
-            case Server.COMMAND_COMPLETE:
+            case FromServer.COMMAND_COMPLETE:
                 self._end_rows(asked)
                 tag = fields.string()
                 # It replays as an INSERT, whose rows are counted.
                 self.done.add_tag(tag.replace(b"COPY", b"INSERT 0") if self.copied else tag)
-            case Server.PORTAL_SUSPENDED:
+            case FromServer.PORTAL_SUSPENDED:
                 self._end_rows(asked)
                 self.is_suspended = True
-            case Server.COPY_IN:
+            case FromServer.COPY_IN:
                 self._is_copying = True
-            case Server.COPY_OUT:
+            case FromServer.COPY_OUT:
                 self._lines, self._lines_are_binary = ResultSet(["line"]), bool(fields.number(1))
-            case Server.COPY_DATA if self._lines:
+            case FromServer.COPY_DATA if self._lines:
                 line = fields.rest()
                 self._lines.extend(
                     [(line if self._lines_are_binary else self._link.text(line)[:-1],)]
                 )
-            case Server.ERROR:
+            case FromServer.ERROR:
                 self.done.error = self.done.error or as_error(sent, self._link.encoding)
                 self._is_copying = False
                 # The server now passes over all but a Sync.
                 while self._awaited and self._awaited[0].kind not in _ENDED_BY_READY:
                     self._awaited.popleft()
-            case Server.READY:
+            case FromServer.READY:
                 self.status = fields.take(1)
                 self._awaited.popleft()
         if sent[0] in _LAST_WORDS and asked.kind not in _ENDED_BY_READY:
             self._awaited.popleft()
 
-    def _column(self, fields: Fields) -> Column:
+    def _column(self, fields: Fields) -> ColumnDefinition:
         name, _origin = self._link.text(fields.string()), fields.take(6)
         type, _size = fields.number(4), fields.take(6)
-        return Column(name, type, bool(fields.number(2)))
+        return ColumnDefinition(name, type, bool(fields.number(2)))
 
-    def _describe(self, asked: Part, columns: list[Column]) -> None:
+    def _describe(self, asked: RequestPart, columns: list[ColumnDefinition]) -> None:
         match asked.subject:
             case Prepared() as prepared:
                 prepared.columns = columns
@@ -144,10 +144,10 @@ class Answer:
             case _:
                 self._rows = self._start_rows(columns)
 
-    def _start_rows(self, columns: Sequence[Column]) -> Rows:
+    def _start_rows(self, columns: Sequence[ColumnDefinition]) -> Rows:
         return Rows(columns, self._values, self._link.encoding)
 
-    def _end_rows(self, asked: Part) -> None:
+    def _end_rows(self, asked: RequestPart) -> None:
         if not self._rows and (columns := _columns_of(asked)):
             self._rows = self._start_rows(columns)
         if result := self._lines or (self._rows and self._rows.read()):
@@ -156,7 +156,7 @@ class Answer:
 
     def _copy_in(self) -> None:
         """The server ignores a Sync until the data is over, so the client will send another."""
-        owes_sync = self._awaited[-1].kind == Client.SYNC
+        owes_sync = self._awaited[-1].kind == FromClient.SYNC
         if owes_sync:
             self._awaited.pop()
         self.copied.append(CopiedIn())
@@ -173,15 +173,15 @@ class Answer:
     def _send_copy_message(self, data: bytes) -> None:
         copied = self.copied[-1]
         match data[0]:
-            case Client.COPY_DATA:
+            case FromClient.COPY_DATA:
                 copied.add(Fields(data).rest())
                 self._link.send(data, self._listen)
-            case Client.COPY_DONE | Client.COPY_FAIL:
+            case FromClient.COPY_DONE | FromClient.COPY_FAIL:
                 self._is_copying = False
-                copied.is_done = data[0] == Client.COPY_DONE
+                copied.is_done = data[0] == FromClient.COPY_DONE
                 copied.is_given_up = not copied.is_done
                 self._link.send(data + FLUSH, self._listen)
-            case Client.FLUSH | Client.SYNC:
+            case FromClient.FLUSH | FromClient.SYNC:
                 pass  # The server would ignore them, unless it has just failed.
             case _:
                 self._link.reject(BadMessageError("another message in the middle of a COPY"))
@@ -191,14 +191,14 @@ class Answer:
             self._listen()
         while (data := self._link.peek()) and data[0] in _UNANSWERED:
             self._link.take()
-        if data and data[0] == Client.SYNC:
+        if data and data[0] == FromClient.SYNC:
             self._link.take()
-            self._awaited.append(Part(SYNC))
+            self._awaited.append(RequestPart(SYNC))
             self._link.send(data, self._listen)
 
 
-def _columns_of(asked: Part) -> Sequence[Column]:
-    if not isinstance(asked.subject, Execution):
+def _columns_of(asked: RequestPart) -> Sequence[ColumnDefinition]:
+    if not isinstance(asked.subject, PortalRun):
         return ()
     portal = asked.subject.portal
     return portal.columns or [

@@ -1,8 +1,8 @@
 """A client's requests and the server's answers in turn, and the state that they leave."""
 
 from lockprobe.engines.postgres.wire.answer import Answer
-from lockprobe.engines.postgres.wire.link import Link
-from lockprobe.engines.postgres.wire.requests import Request, Requests
+from lockprobe.engines.postgres.wire.link import ClientLink
+from lockprobe.engines.postgres.wire.requests import ClientRequest, Requests
 from lockprobe.engines.postgres.wire.values import Values
 from lockprobe.sql.statement import Statement
 
@@ -16,7 +16,7 @@ _STANDS_ALONE = (
 class Conversation:
     """Only at a Sync does the server give the transaction's state. In between, it is worked out."""
 
-    def __init__(self, link: Link, values: Values) -> None:
+    def __init__(self, link: ClientLink, values: Values) -> None:
         self.requests = Requests(link)
         self.in_transaction = False
         self.has_failed = False
@@ -31,11 +31,11 @@ class Conversation:
     def can_answer(self) -> bool:
         return self._link.is_connected and self.is_synchronized and not self.has_failed
 
-    def take(self) -> Request:
+    def take(self) -> ClientRequest:
         """A Sync that ends an implicit transaction is left to be a statement of its own."""
         return self.requests.take(with_sync=not self.is_implicit)
 
-    def framing(self, request: Request, statement: Statement) -> str:
+    def framing(self, request: ClientRequest, statement: Statement) -> str:
         """What a session would have to send first, to be in the same transaction."""
         if statement.controls_transaction:
             return ""
@@ -47,7 +47,7 @@ class Conversation:
     def begin_implicitly(self) -> None:
         self.in_transaction = self.is_implicit = True
 
-    def exchange(self, request: Request, statement: Statement | None = None) -> Answer:
+    def exchange(self, request: ClientRequest, statement: Statement | None = None) -> Answer:
         """`statement` is the one that it runs, if any."""
         answer = Answer(self._link, self.requests, self._values)
         if answer.get(request, is_skipped=self.is_skipping):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from lockprobe.engines.postgres.wire.binding import folded, quoted
 from lockprobe.engines.postgres.wire.copy_formats import unescaped, written_rows
 from lockprobe.engines.postgres.wire.messages import BadMessageError, Fields
-from lockprobe.engines.postgres.wire.requests import Column
+from lockprobe.engines.postgres.wire.requests import ColumnDefinition
 from lockprobe.engines.postgres.wire.values import Values
 from lockprobe.model.values import Value
 from lockprobe.sql.lexer import QUOTED, Word
@@ -70,7 +70,9 @@ def as_insert(copy: Statement, sent: CopiedIn, values: Values, encoding: str) ->
         names = list(map(folded, listed))
         if not known or not known.keys() >= set(names):
             return None
-        columns = [Column(each, known[each].atttypid, is_binary=True) for each in names or known]
+        columns = [
+            ColumnDefinition(each, known[each].atttypid, is_binary=True) for each in names or known
+        ]
         rows = _binary_rows(bytes(sent.data), columns, values, encoding)
     else:
         rows = written_rows(sent.text(encoding), options, encoding)
@@ -113,7 +115,7 @@ def _string(word: Word) -> str:
 
 
 def _binary_rows(
-    data: bytes, columns: list[Column], values: Values, encoding: str
+    data: bytes, columns: list[ColumnDefinition], values: Values, encoding: str
 ) -> list[list[Value]]:
     fields, rows = Fields(data, _BINARY_SIGNATURE_AND_FLAGS), []
     with suppress(BadMessageError):  # It was cut short.

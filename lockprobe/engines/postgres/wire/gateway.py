@@ -7,8 +7,14 @@ from lockprobe.engines.naming import new_password
 from lockprobe.engines.postgres.connection import as_flags
 from lockprobe.engines.postgres.engine import PostgresEngine
 from lockprobe.engines.postgres.wire.choices import chosen_settings
-from lockprobe.engines.postgres.wire.link import Link
-from lockprobe.engines.postgres.wire.login import Cancel, Startup, log_in, read_first_packet, refuse
+from lockprobe.engines.postgres.wire.link import ClientLink
+from lockprobe.engines.postgres.wire.login import (
+    CancelRequest,
+    Startup,
+    log_in,
+    read_first_packet,
+    refuse,
+)
 from lockprobe.engines.postgres.wire.messages import BadMessageError, startup_packet
 from lockprobe.engines.postgres.wire.relay import PostgresRelay
 from lockprobe.engines.postgres.wire.upstream import Upstream
@@ -58,7 +64,7 @@ class PostgresGateway:
                 case Startup() as startup:
                     self._check(stream, startup.parameters)
                     return self._let_in(stream, startup, settings)
-                case Cancel(key) if key in self._keys:
+                case CancelRequest(key) if key in self._keys:
                     self._upstream.cancel(key)
         except BadMessageError as error:
             raise refuse(stream, "08P01", f"it sent {error}.") from None
@@ -97,7 +103,7 @@ class PostgresGateway:
             server.write(startup_packet(startup.version, startup.parameters | {b"options": flags}))
             server.flush()
             greeting = log_in(client, server, self._password)
-            link = Link(client, server, greeting, lambda: self._upstream.cancel(greeting.key))
+            link = ClientLink(client, server, greeting, lambda: self._upstream.cancel(greeting.key))
 
             def on_exit() -> None:
                 self._keys.discard(greeting.key)

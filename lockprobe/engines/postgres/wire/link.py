@@ -14,9 +14,9 @@ from lockprobe.engines.postgres.wire.messages import (
     SYNC,
     TERMINATE,
     BadMessageError,
-    Client,
     Fields,
-    Server,
+    FromClient,
+    FromServer,
     as_error,
     has_client_message,
     has_message,
@@ -30,14 +30,14 @@ from lockprobe.engines.wire import GoneError, Stream, readable
 from lockprobe.model.errors import ServerError
 
 _OWN = b"lockprobe's own"
-_UNPROMPTED = (Server.NOTICE, Server.NOTIFICATION, Server.PARAMETER_STATUS)
-_WITH_SQL = (Client.QUERY, Client.PARSE)
+_UNPROMPTED = (FromServer.NOTICE, FromServer.NOTIFICATION, FromServer.PARAMETER_STATUS)
+_WITH_SQL = (FromClient.QUERY, FromClient.PARSE)
 _CANCEL_EVERY = 0.2
 _GIVE_UP_AFTER = 20.0
 _CODECS = {"WIN": "cp", "KOI8": "koi8_", "SQL_ASCII": "utf-8"}
 
 
-class Link:
+class ClientLink:
     def __init__(
         self, client: Stream, server: Stream, greeting: Greeting, cancel: Callable[[], None]
     ) -> None:
@@ -66,7 +66,7 @@ class Link:
         return not self._server.is_gone
 
     def start(self) -> None:
-        self._client.write(message(Server.READY, b"I"))
+        self._client.write(message(FromServer.READY, b"I"))
         self._client.flush()
 
     def text(self, data: bytes) -> str:
@@ -87,7 +87,7 @@ class Link:
                     self.pass_back()
                 elif has_client_message(self._client):
                     self._next = read_client_message(self._client)
-                    if self._next[0] == Client.TERMINATE:
+                    if self._next[0] == FromClient.TERMINATE:
                         raise GoneError
                 elif not self._await_bytes(until):
                     break
@@ -130,19 +130,19 @@ class Link:
         """Unseen by the client. A plain query would drop its unnamed statement and portal."""
         no_values = bytes(6)
         request = (
-            message(Client.CLOSE, strings(b"S" + _OWN)),
-            message(Client.PARSE, strings(_OWN, sql.encode()), bytes(2)),
-            message(Client.BIND, strings(_OWN, _OWN), no_values),
-            message(Client.EXECUTE, strings(_OWN), bytes(4)),
-            message(Client.CLOSE, strings(b"P" + _OWN)),
-            message(Client.CLOSE, strings(b"S" + _OWN)),
+            message(FromClient.CLOSE, strings(b"S" + _OWN)),
+            message(FromClient.PARSE, strings(_OWN, sql.encode()), bytes(2)),
+            message(FromClient.BIND, strings(_OWN, _OWN), no_values),
+            message(FromClient.EXECUTE, strings(_OWN), bytes(4)),
+            message(FromClient.CLOSE, strings(b"P" + _OWN)),
+            message(FromClient.CLOSE, strings(b"S" + _OWN)),
         )
         self._server.write(b"".join([*request, SYNC]))
         self._server.flush()
         value = None
         with suppress(GoneError):
-            while (sent := read_message(self._server))[0] != Server.READY:
-                if sent[0] == Server.DATA_ROW:
+            while (sent := read_message(self._server))[0] != FromServer.READY:
+                if sent[0] == FromServer.DATA_ROW:
                     value = Fields(sent).values()[0]
                 elif sent[0] in _UNPROMPTED or b"\0VFATAL\0" in sent:
                     self._hand_over(sent)
@@ -204,7 +204,7 @@ class Link:
         for sent in messages:
             if sent[0] in _WITH_SQL:
                 watch(self.text(sent))
-            elif sent[0] == Client.TERMINATE:
+            elif sent[0] == FromClient.TERMINATE:
                 return False
         return True
 
@@ -223,11 +223,11 @@ class Link:
         return bool(ready)
 
     def _hand_over(self, sent: bytes) -> bytes:
-        if sent[0] == Server.NOTICE and is_log(sent):
+        if sent[0] == FromServer.NOTICE and is_log(sent):
             self.on_log(as_error(sent, self.encoding).diag)
             if not self.client_wants_logs:
                 return sent
-        elif sent[0] == Server.PARAMETER_STATUS:
+        elif sent[0] == FromServer.PARAMETER_STATUS:
             self._note_status(sent)
         self._client.write(sent)
         return sent

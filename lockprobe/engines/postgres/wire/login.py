@@ -8,9 +8,9 @@ from lockprobe.engines.postgres.wire.messages import (
     GSS_REQUEST,
     TLS_REQUEST,
     BadMessageError,
-    Client,
     Fields,
-    Server,
+    FromClient,
+    FromServer,
     as_error,
     fatal,
     message,
@@ -42,7 +42,7 @@ class Startup:
 
 
 @dataclass(frozen=True)
-class Cancel:
+class CancelRequest:
     key: bytes
 
 
@@ -59,7 +59,7 @@ def refuse(client: Stream, code: str, reason: str) -> ClientError:
     return ClientError(reason)
 
 
-def read_first_packet(client: Stream) -> Startup | Cancel:
+def read_first_packet(client: Stream) -> Startup | CancelRequest:
     """Says no to encryption. A client that can do without it then goes on."""
     refused: list[int] = []
     while True:
@@ -76,7 +76,7 @@ def read_first_packet(client: Stream) -> Startup | Cancel:
         fields = Fields(client.read(size), 4)
         version = fields.number(4)
         if version == CANCEL_REQUEST:
-            return Cancel(fields.rest())
+            return CancelRequest(fields.rest())
         if version >> 16 == 3:
             return Startup(version, {name: fields.string() for name in iter(fields.string, b"")})
         if version not in _INSISTS or version in refused:
@@ -89,17 +89,17 @@ def read_first_packet(client: Stream) -> Startup | Cancel:
 def log_in(client: Stream, server: Stream, password: str) -> Greeting:
     """Passes on all but the last message, which lets the client begin."""
     greeting, is_challenged = Greeting(), False
-    while (sent := _from_server(client, server))[0] != Server.READY:
+    while (sent := _from_server(client, server))[0] != FromServer.READY:
         match sent[0]:
-            case Server.AUTHENTICATION:
+            case FromServer.AUTHENTICATION:
                 _authenticate(client, server, sent, None if is_challenged else password)
                 is_challenged = True
                 continue
-            case Server.BACKEND_KEY:
+            case FromServer.BACKEND_KEY:
                 greeting.key = Fields(sent).rest()
-            case Server.PARAMETER_STATUS:
+            case FromServer.PARAMETER_STATUS:
                 greeting.statuses.append(sent)
-            case Server.NOTICE if is_log(sent):
+            case FromServer.NOTICE if is_log(sent):
                 continue
         client.write(sent)
     return greeting
@@ -114,7 +114,7 @@ def _from_server(client: Stream, server: Stream) -> bytes:
         sent = read_message(server)
     except GoneError:
         raise refuse(client, "08006", "the server closed the connection at the login.") from None
-    if sent[0] != Server.ERROR:
+    if sent[0] != FromServer.ERROR:
         return sent
     client.write(sent)
     client.flush()
@@ -129,13 +129,13 @@ def _authenticate(client: Stream, server: Stream, request: bytes, unproven: str 
     method = fields.number(4)
     if method == _OK and unproven is not None:
         # The server trusts lockprobe's process, but every user of this machine can reach the port.
-        given = _answer(client, message(Server.AUTHENTICATION, _PASSWORD.to_bytes(4)))
+        given = _answer(client, message(FromServer.AUTHENTICATION, _PASSWORD.to_bytes(4)))
         if not compare_digest(Fields(given).string(), unproven.encode()):
             raise refuse(client, _WRONG_PASSWORD, f"its password is wrong. {_GIVE_PASSWORD}")
     if method == _SASL:
         # Channel binding needs one TLS connection from end to end, and libpq balks at the offer.
         offers = (each for each in iter(fields.string, b"") if not each.endswith(b"-PLUS"))
-        request = message(Server.AUTHENTICATION, _SASL.to_bytes(4), strings(*offers, b""))
+        request = message(FromServer.AUTHENTICATION, _SASL.to_bytes(4), strings(*offers, b""))
     if method in (_OK, _SASL_FINAL):
         client.write(request)
     elif method in (_PASSWORD, _MD5, _SASL, _SASL_CONTINUE):
@@ -150,8 +150,8 @@ def _answer(client: Stream, request: bytes) -> bytes:
     client.write(request)
     client.flush()
     answer = read_client_message(client, _LONGEST)
-    if answer[0] == Client.TERMINATE:
+    if answer[0] == FromClient.TERMINATE:
         raise GoneError
-    if answer[0] != Client.PASSWORD:
+    if answer[0] != FromClient.PASSWORD:
         raise BadMessageError("another message in place of its password")
     return answer

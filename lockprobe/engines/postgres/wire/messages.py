@@ -12,7 +12,7 @@ LONGEST = 64 * 1024 * 1024
 _HEADER = 5
 
 
-class Client(IntEnum):
+class FromClient(IntEnum):
     BIND = ord("B")
     CLOSE = ord("C")
     COPY_DATA = ord("d")
@@ -29,7 +29,7 @@ class Client(IntEnum):
     TERMINATE = ord("X")
 
 
-class Server(IntEnum):
+class FromServer(IntEnum):
     AUTHENTICATION = ord("R")
     BACKEND_KEY = ord("K")
     BIND_COMPLETE = ord("2")
@@ -52,7 +52,7 @@ class Server(IntEnum):
     ROW_DESCRIPTION = ord("T")
 
 
-_FROM_CLIENTS = frozenset(Client)
+_FROM_CLIENTS = frozenset(FromClient)
 
 
 class BadMessageError(Exception):
@@ -136,7 +136,7 @@ def strings(*texts: bytes) -> bytes:
 
 def fatal(code: str, text: str) -> bytes:
     fields = ("SFATAL", "VFATAL", f"C{code}", f"Mlockprobe: {text}", "")
-    return message(Server.ERROR, strings(*(each.encode() for each in fields)))
+    return message(FromServer.ERROR, strings(*(each.encode() for each in fields)))
 
 
 def as_error(report: bytes, encoding: str) -> psycopg.Error:
@@ -150,9 +150,9 @@ def startup_packet(version: int, parameters: Mapping[bytes, bytes]) -> bytes:
     return sized(b"".join([version.to_bytes(4), *pairs, b"\0"]))
 
 
-FLUSH = message(Client.FLUSH)
-SYNC = message(Client.SYNC)
-TERMINATE = message(Client.TERMINATE)
+FLUSH = message(FromClient.FLUSH)
+SYNC = message(FromClient.SYNC)
+TERMINATE = message(FromClient.TERMINATE)
 
 # In place of a protocol version, the first packet of a connection may have one of these.
 CANCEL_REQUEST, TLS_REQUEST, GSS_REQUEST = 80877102, 80877103, 80877104

@@ -9,8 +9,8 @@ from lockprobe.engines.postgres.exchange import Exchange
 from lockprobe.engines.postgres.sender import Sender
 from lockprobe.engines.postgres.wire.choices import as_statements
 from lockprobe.engines.postgres.wire.conversation import Conversation
-from lockprobe.engines.postgres.wire.link import Link
-from lockprobe.engines.postgres.wire.requests import Prepared, Request
+from lockprobe.engines.postgres.wire.link import ClientLink
+from lockprobe.engines.postgres.wire.requests import ClientRequest, Prepared
 from lockprobe.engines.postgres.wire.texts import Texts, joined, of_preparations, opening
 from lockprobe.engines.postgres.wire.values import Values
 from lockprobe.engines.protocol import Reply
@@ -25,7 +25,11 @@ _ADVISORY_LOCKS = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = 
 
 class PostgresRelay(Sender):
     def __init__(
-        self, link: Link, values: Values, choices: Mapping[str, str], on_exit: Callable[[], None]
+        self,
+        link: ClientLink,
+        values: Values,
+        choices: Mapping[str, str],
+        on_exit: Callable[[], None],
     ) -> None:
         """`choices` are the settings that the client gave at its login."""
         self.statement = ""
@@ -98,7 +102,7 @@ class PostgresRelay(Sender):
         self._database = self._database or self._ask("SELECT current_database()")
         return self._database
 
-    def _hold(self, request: Request, prepared: Sequence[Prepared] = ()) -> bool:
+    def _hold(self, request: ClientRequest, prepared: Sequence[Prepared] = ()) -> bool:
         """False for one that can neither take a lock nor let go of one."""
         conversation = self._conversation
         text = "" if conversation.is_skipping else self._texts.before(request)
@@ -117,7 +121,7 @@ class PostgresRelay(Sender):
             self._held = partial(self._execute, request, framing, unused, text)
         return True
 
-    def _prepare(self, request: Request) -> Exchange:
+    def _prepare(self, request: ClientRequest) -> Exchange:
         """Goes on to the execution, if that is what the client sends next."""
         conversation, deadline = self._conversation, monotonic() + EXECUTES_WITHIN
         prepared = request.mentioned
@@ -137,7 +141,7 @@ class PostgresRelay(Sender):
         return done
 
     def _execute(
-        self, request: Request, framing: str, unused: list[Prepared], text: str
+        self, request: ClientRequest, framing: str, unused: list[Prepared], text: str
     ) -> Exchange:
         if framing == "BEGIN":
             self._conversation.begin_implicitly()

@@ -5,18 +5,24 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from lockprobe.engines.postgres.wire.link import Link
-from lockprobe.engines.postgres.wire.messages import LONGEST, BadMessageError, Client, Fields
+from lockprobe.engines.postgres.wire.link import ClientLink
+from lockprobe.engines.postgres.wire.messages import LONGEST, BadMessageError, Fields, FromClient
 
 _MOST_MESSAGES = 100_000
 _STATEMENT, _PORTAL = b"S", b"P"
 _ENDS_A_REQUEST = {
-    *(Client.QUERY, Client.EXECUTE, Client.FUNCTION_CALL, Client.FLUSH, Client.SYNC),
-    *(Client.COPY_DATA, Client.COPY_DONE, Client.COPY_FAIL),
+    *(
+        FromClient.QUERY,
+        FromClient.EXECUTE,
+        FromClient.FUNCTION_CALL,
+        FromClient.FLUSH,
+        FromClient.SYNC,
+    ),
+    *(FromClient.COPY_DATA, FromClient.COPY_DONE, FromClient.COPY_FAIL),
 }
 
 
-class Column(NamedTuple):
+class ColumnDefinition(NamedTuple):
     name: str
     type: int
     is_binary: bool = False
@@ -35,7 +41,7 @@ class Prepared:
     declared: Sequence[int] = ()
     """The types that the client gave its parameters. 0 leaves one to the server."""
     inferred: Sequence[int] = ()
-    columns: Sequence[Column] = ()
+    columns: Sequence[ColumnDefinition] = ()
 
 
 @dataclass(eq=False)
@@ -45,28 +51,28 @@ class Portal:
     """None for one that no Bind made, as DECLARE's are."""
     arguments: Sequence[Argument] = ()
     result_formats: Sequence[int] = ()
-    columns: Sequence[Column] = ()
+    columns: Sequence[ColumnDefinition] = ()
     rows_sent: int | None = None
     """None until it has been executed."""
     cursor: str | None = None
     """What stands for it in the texts of its statements."""
 
 
-class Execution(NamedTuple):
+class PortalRun(NamedTuple):
     portal: Portal
     most_rows: int
     """0 is for all."""
 
 
-class Call(NamedTuple):
+class FunctionCall(NamedTuple):
     function: int
     arguments: Sequence[Argument]
 
 
-Subject = Prepared | Portal | Execution | Call | str | None
+Subject = Prepared | Portal | PortalRun | FunctionCall | str | None
 
 
-class Part(NamedTuple):
+class RequestPart(NamedTuple):
     """A message, and what it is about."""
 
     data: bytes
@@ -78,30 +84,32 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Request:
-    parts: list[Part] = field(default_factory=list)
+class ClientRequest:
+    parts: list[RequestPart] = field(default_factory=list)
     size: int = 0
 
     @property
-    def work(self) -> Execution | Call | str | None:
+    def work(self) -> PortalRun | FunctionCall | str | None:
         """What it runs, if anything. A text is that of a plain query."""
         works = (part.subject for part in self.parts[-2:])
-        return next((each for each in works if isinstance(each, Execution | Call | str)), None)
+        return next(
+            (each for each in works if isinstance(each, PortalRun | FunctionCall | str)), None
+        )
 
     @property
     def mentioned(self) -> list[Prepared]:
         """Those that it parses, describes or binds, each of which locks their tables."""
-        subjects = (part.subject for part in self.parts if part.kind != Client.CLOSE)
+        subjects = (part.subject for part in self.parts if part.kind != FromClient.CLOSE)
         found = (each.prepared if isinstance(each, Portal) else each for each in subjects)
         return list(dict.fromkeys(each for each in found if isinstance(each, Prepared)))
 
     @property
     def executed(self) -> Prepared | None:
-        return work.portal.prepared if isinstance(work := self.work, Execution) else None
+        return work.portal.prepared if isinstance(work := self.work, PortalRun) else None
 
     def goes_on_with(self, prepared: list[Prepared]) -> bool:
         """It binds or begins to execute one of these, and is about no other."""
-        if isinstance(work := self.work, Execution):
+        if isinstance(work := self.work, PortalRun):
             is_about_them = self.executed in prepared and work.portal.rows_sent is None
         else:
             is_about_them = work is None and not self.is_sync
@@ -109,33 +117,33 @@ class Request:
 
     @property
     def is_sync(self) -> bool:
-        return self.parts[0].kind == Client.SYNC
+        return self.parts[0].kind == FromClient.SYNC
 
     @property
     def synchronizes(self) -> bool:
         """It ends the transaction, unless BEGIN began that."""
-        return self.parts[-1].kind in (Client.SYNC, Client.QUERY, Client.FUNCTION_CALL)
+        return self.parts[-1].kind in (FromClient.SYNC, FromClient.QUERY, FromClient.FUNCTION_CALL)
 
 
 class Requests:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: ClientLink) -> None:
         self.statements: dict[bytes, Prepared] = {}
         """Those that the server has accepted."""
         self.portals: dict[bytes, Portal] = {}
         self._link = link
-        self._next, self._is_whole = Request(), False
+        self._next, self._is_whole = ClientRequest(), False
         self._parsed: dict[bytes, Prepared] = {}
         # A client may parse a statement again, and go by what it was told of it the first time.
         self._prepared = lru_cache(maxsize=100)(Prepared)
 
-    def peek(self, until: float | None = None) -> Request | None:
+    def peek(self, until: float | None = None) -> ClientRequest | None:
         """It stops short of a Sync, which may be a step of its own: the end of a transaction."""
         try:
             while not self._is_whole and (data := self._link.peek(until)):
                 if self._next.parts and data[0] in (
-                    Client.SYNC,
-                    Client.QUERY,
-                    Client.FUNCTION_CALL,
+                    FromClient.SYNC,
+                    FromClient.QUERY,
+                    FromClient.FUNCTION_CALL,
                 ):
                     self._is_whole = True
                 else:
@@ -144,19 +152,24 @@ class Requests:
             self._link.reject(error)
         return self._next if self._is_whole else None
 
-    def take(self, *, with_sync: bool) -> Request:
-        request, self._next, self._is_whole, self._parsed = self._next, Request(), False, {}
+    def take(self, *, with_sync: bool) -> ClientRequest:
+        request, self._next, self._is_whole, self._parsed = self._next, ClientRequest(), False, {}
         last = request.parts[-1].kind
         # Nothing is answered before a Flush or a Sync, so the client is sure to send more.
-        is_unfinished = last == Client.EXECUTE or last not in _ENDS_A_REQUEST
-        if with_sync and is_unfinished and (data := self._link.peek()) and data[0] == Client.SYNC:
+        is_unfinished = last == FromClient.EXECUTE or last not in _ENDS_A_REQUEST
+        if (
+            with_sync
+            and is_unfinished
+            and (data := self._link.peek())
+            and data[0] == FromClient.SYNC
+        ):
             self._link.take()
-            request.parts.append(Part(data))
+            request.parts.append(RequestPart(data))
         return request
 
     def _add(self, data: bytes) -> None:
         self._link.take()
-        self._next.parts.append(Part(data, self._subject(data[0], Fields(data))))
+        self._next.parts.append(RequestPart(data, self._subject(data[0], Fields(data))))
         self._next.size += len(data)
         if self._next.size > 2 * LONGEST or len(self._next.parts) > _MOST_MESSAGES:
             raise BadMessageError("more than can be kept for one statement, with no Sync or Flush")
@@ -164,27 +177,27 @@ class Requests:
 
     def _subject(self, kind: int, fields: Fields) -> Subject:
         match kind:
-            case Client.QUERY:
+            case FromClient.QUERY:
                 return self._link.text(fields.string())
-            case Client.PARSE:
+            case FromClient.PARSE:
                 name, sql = fields.string(), self._link.text(fields.string())
                 self._parsed[name] = self._prepared(name, sql, tuple(fields.numbers(4)))
                 return self._parsed[name]
-            case Client.BIND:
+            case FromClient.BIND:
                 name, prepared = fields.string(), self._statement(fields.string())
                 self.portals[name] = Portal(name, prepared, _arguments(fields), fields.numbers(2))
                 return self.portals[name]
-            case Client.EXECUTE:
+            case FromClient.EXECUTE:
                 portal = self._portal(fields.string())
-                return Execution(portal, max(0, fields.number(4, signed=True)))
-            case Client.DESCRIBE | Client.CLOSE:
+                return PortalRun(portal, max(0, fields.number(4, signed=True)))
+            case FromClient.DESCRIBE | FromClient.CLOSE:
                 sort, name = fields.take(1), fields.string()
                 if sort not in (_STATEMENT, _PORTAL):
                     raise BadMessageError("a message about neither a statement nor a portal")
                 return self._statement(name) if sort == _STATEMENT else self._portal(name)
-            case Client.FUNCTION_CALL:
-                return Call(fields.number(4), _arguments(fields))
-            case Client.PASSWORD:
+            case FromClient.FUNCTION_CALL:
+                return FunctionCall(fields.number(4), _arguments(fields))
+            case FromClient.PASSWORD:
                 raise BadMessageError("a password after its login")
         return None
 

@@ -8,15 +8,15 @@ from psycopg.sql import Identifier
 from lockprobe.engines.postgres.wire.answer import Answer
 from lockprobe.engines.postgres.wire.binding import Parameter, bind, folded, literal, type_name
 from lockprobe.engines.postgres.wire.copying import CopiedIn, as_insert, is_copy_in
-from lockprobe.engines.postgres.wire.link import Link
+from lockprobe.engines.postgres.wire.link import ClientLink
 from lockprobe.engines.postgres.wire.requests import (
     Argument,
-    Call,
-    Column,
-    Execution,
+    ClientRequest,
+    ColumnDefinition,
+    FunctionCall,
     Portal,
+    PortalRun,
     Prepared,
-    Request,
     Requests,
 )
 from lockprobe.engines.postgres.wire.values import Values
@@ -29,27 +29,27 @@ _FUNCTION = "SELECT oid::regproc::text, proargtypes::oid[] FROM pg_proc WHERE oi
 
 
 class Texts:
-    def __init__(self, link: Link, requests: Requests, values: Values) -> None:
+    def __init__(self, link: ClientLink, requests: Requests, values: Values) -> None:
         self._link, self._requests, self._values = link, requests, values
         self._numbers = count(1)
 
-    def before(self, request: Request) -> str:
+    def before(self, request: ClientRequest) -> str:
         """As far as it is known before the request is sent. Empty if it is no statement."""
         match request.work:
             case str(sql):
                 return self._if_statement(sql)
-            case Call() as call:
+            case FunctionCall() as call:
                 return self._of_call(call)
-            case Execution(Portal(prepared=Prepared(), rows_sent=None) as portal):
+            case PortalRun(Portal(prepared=Prepared(), rows_sent=None) as portal):
                 return self._if_statement(self._of_portal(portal))
-            case Execution(portal, most_rows):
+            case PortalRun(portal, most_rows):
                 has_work_left = not portal.prepared or _is_query(portal.prepared.sql)
                 return self._of_fetch(portal, most_rows) if has_work_left else ""
         return joined(each.sql or "" for each in request.mentioned if _analysed_part(each))
 
-    def after(self, request: Request, text: str, answer: Answer) -> str:
+    def after(self, request: ClientRequest, text: str, answer: Answer) -> str:
         """The answer shows how many rows were read, and which were copied."""
-        if isinstance(work := request.work, Execution):
+        if isinstance(work := request.work, PortalRun):
             portal = work.portal
             if answer.is_suspended and portal.rows_sent is None and _is_query(text):
                 is_read_on = portal.name or not request.synchronizes
@@ -95,7 +95,7 @@ class Texts:
                 start.append(f"MOVE {portal.rows_sent} IN {portal.cursor}")
         return joined([*start, f"FETCH {most_rows or 'ALL'} FROM {portal.cursor}"])
 
-    def _of_call(self, call: Call) -> str:
+    def _of_call(self, call: FunctionCall) -> str:
         """The protocol's own way to call a function, which large objects use."""
         [(name, types)] = self._values.look_up(_FUNCTION, call.function) or [("unknown", [])]
         arguments = map(literal, self._parameters(call.arguments, types, ()))
@@ -109,7 +109,9 @@ class Texts:
             given = sum(declared[at : at + 1])
             type = sum(inferred[at : at + 1]) or given
             if is_binary:
-                [value] = self._values.load(Column("", type, True), [data], self._link.encoding)
+                [value] = self._values.load(
+                    ColumnDefinition("", type, True), [data], self._link.encoding
+                )
             else:
                 value = None if data is None else self._link.text(data)
             parameters.append(Parameter(value, type, bool(given)))

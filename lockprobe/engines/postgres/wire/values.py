@@ -12,7 +12,7 @@ from psycopg.pq import Format
 
 from lockprobe.engines.postgres.connection import SpareConnection
 from lockprobe.engines.postgres.sender import NATIVE_TYPES
-from lockprobe.engines.postgres.wire.requests import Column
+from lockprobe.engines.postgres.wire.requests import ColumnDefinition
 from lockprobe.engines.protocol import Record
 from lockprobe.engines.rows import ResultSet
 from lockprobe.model.values import Value
@@ -24,14 +24,16 @@ _SAME_IN_BINARY = {types[name].oid for name in ("text", "varchar", "bpchar", "na
 _AT_ONCE = 500
 _MOST_UNREAD = 1_000_000
 _LOADERS = Transformer()
-_UNDESCRIBED = Column("?column?", 0, is_binary=True)
+_UNDESCRIBED = ColumnDefinition("?column?", 0, is_binary=True)
 
 
 class Values:
     def __init__(self, spare: SpareConnection) -> None:
         self._spare = spare
 
-    def load(self, column: Column, cells: Sequence[bytes | None], encoding: str) -> list[Value]:
+    def load(
+        self, column: ColumnDefinition, cells: Sequence[bytes | None], encoding: str
+    ) -> list[Value]:
         """As a session would give them. One that cannot be read stays as its bytes."""
         type = column.type
         if not column.is_binary or type in _SAME_IN_BINARY:
@@ -64,7 +66,7 @@ class Values:
 class Rows:
     """A result set, read some rows at a time, since a column may take a trip to the server."""
 
-    def __init__(self, columns: Sequence[Column], values: Values, encoding: str) -> None:
+    def __init__(self, columns: Sequence[ColumnDefinition], values: Values, encoding: str) -> None:
         self._columns, self._values, self._encoding = columns, values, encoding
         self._result = ResultSet(column.name for column in columns)
         self._unread: list[list[bytes | None]] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals import (
     clauses,
     ddl,
@@ -43,6 +43,6 @@ _PROPOSERS = (
 )
 
 
-def proposals(sources: Sources, case: Case) -> Iterator[Proposal]:
+def proposals(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     for proposer in _PROPOSERS:
         yield from proposer(sources, case)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.editing import by_family
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.proposals.rows import asks_by_key
@@ -16,7 +16,7 @@ from lockprobe.model.traits import Traits
 from lockprobe.scenario.rewrite import Edit
 
 
-def skip_locked(sources: Sources, case: Case) -> Iterator[Proposal]:
+def skip_locked(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     waiters = (link.step for link in case.links if link.wait.lock.kind is LockKind.ROW)
     for waiter in sources.work_of(waiters):
         reads = sources.alike(waiter)
@@ -46,7 +46,7 @@ def _skipping(read: Written) -> Iterator[Edit | None]:
             yield read.reword(clause.policy or last, new)
 
 
-def no_key_update(sources: Sources, case: Case) -> Iterator[Proposal]:
+def no_key_update(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     for link in case.on_rows if sources.traits.key_share_locks else ():
         waiter, taker = sources.of_step(link.step), sources.of_step(link.wait.blocker_step)
         for own, other in ((taker, waiter), (waiter, taker)):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import permutations
 
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.editing import add_setup, run_first
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.schema import column_keys
@@ -19,7 +19,7 @@ _DDL = ("ALTER", "CREATE", "DROP", "RENAME", "TRUNCATE", "REFRESH", "REINDEX", "
 _PATIENCE = "1s"
 
 
-def _on_the_table(sources: Sources, case: Case, pattern: str) -> Iterator[Written]:
+def _on_the_table(sources: Sources, case: Occurrence, pattern: str) -> Iterator[Written]:
     """The statements of this form that may have asked for one of the contended table locks."""
     locks = [link.wait.lock for link in case.on_tables]
     names = {(lock.table or "").rpartition(".")[2].lower() for lock in locks}
@@ -28,7 +28,7 @@ def _on_the_table(sources: Sources, case: Case, pattern: str) -> Iterator[Writte
     return (each for each in candidates if each.statement.starts(pattern))
 
 
-def concurrently(sources: Sources, case: Case) -> Iterator[Proposal]:
+def concurrently(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     if not sources.traits.lists_table_locks:
         return
     for written in _on_the_table(sources, case, "REFRESH MATERIALIZED VIEW (?!CONCURRENTLY)"):
@@ -89,7 +89,7 @@ def _output(term: WordRun, selected: list[WordRun], names: list[str]) -> str | N
     return None
 
 
-def attach_partition(sources: Sources, case: Case) -> Iterator[Proposal]:
+def attach_partition(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     for written in _on_the_table(sources, case, r"CREATE TABLE .* PARTITION OF "):
         statement = written.statement
         of = statement.place_of("OF")
@@ -112,7 +112,7 @@ def attach_partition(sources: Sources, case: Case) -> Iterator[Proposal]:
         )
 
 
-def delete_for_truncate(sources: Sources, case: Case) -> Iterator[Proposal]:
+def delete_for_truncate(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     # What CASCADE empties is not written in the statement.
     for written in _on_the_table(sources, case, "TRUNCATE (?!.* CASCADE )"):
         truncates = sources.alike(written)
@@ -132,7 +132,7 @@ def _deletes(truncate: Written) -> str:
     return "; ".join(f"DELETE FROM {truncate.text(table)}" for table in tables)
 
 
-def table_first(sources: Sources, case: Case) -> Iterator[Proposal]:
+def table_first(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """A statement locks the table that it names before any partition, and so should the DDL."""
     is_fit = case.problem.is_deadlock and case.on_tables and sources.traits.lists_table_locks
     statements = sources.work_of(case.problem.steps) if is_fit else []
@@ -148,7 +148,7 @@ def table_first(sources: Sources, case: Case) -> Iterator[Proposal]:
             )
 
 
-def lock_timeout(sources: Sources, case: Case) -> Iterator[Proposal]:
+def lock_timeout(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """For DDL that waits for a table, and for the steps that queue behind it."""
     for link in () if case.problem.is_deadlock else case.on_tables:
         for ddl in sources.work_of(
@@ -169,7 +169,7 @@ def lock_timeout(sources: Sources, case: Case) -> Iterator[Proposal]:
                 )
 
 
-def _end_of_queue(case: Case, ddl: Written) -> int:
+def _end_of_queue(case: Occurrence, ddl: Written) -> int:
     """The last step that queues behind it. Time has to pass there, for the timeout to show."""
     queue = (
         number

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.editing import add_setup
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.proposals.rows import asks_by_key
@@ -20,7 +20,7 @@ _LONGEST_NAME = 60
 _COST = "every write has one more index to keep, and the plan may change with the data"
 
 
-def index(sources: Sources, case: Case) -> Iterator[Proposal]:
+def index(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     for written, scan, table in _scans(sources, case):
         columns = index_columns(written.statement, table) if scan.full else []
         # With a key at hand, the scan is the planner's own choice.
@@ -29,7 +29,7 @@ def index(sources: Sources, case: Case) -> Iterator[Proposal]:
             yield Proposal("index", f"Index {target}", _COST, (edit,))
 
 
-def composite_index(sources: Sources, case: Case) -> Iterator[Proposal]:
+def composite_index(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """An index merge locks what each index finds, whether or not the rest of the WHERE holds."""
     for written, scan, table in _scans(sources, case):
         columns = index_columns(written.statement, table)
@@ -40,7 +40,7 @@ def composite_index(sources: Sources, case: Case) -> Iterator[Proposal]:
             yield Proposal("composite-index", description, _COST, (edit,))
 
 
-def _scans(sources: Sources, case: Case) -> Iterator[tuple[Written, Scan, str]]:
+def _scans(sources: Sources, case: Occurrence) -> Iterator[tuple[Written, Scan, str]]:
     # Where only the rows that match are locked, the plan does not change which.
     for link in case.on_rows if sources.traits.locks_scans else ():
         table = link.wait.lock.table or ""

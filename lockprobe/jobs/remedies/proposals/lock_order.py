@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from lockprobe.diagnosis.wording import listing, step_list
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.editing import run_first
-from lockprobe.jobs.remedies.proposals.parties import Party, parties_of
+from lockprobe.jobs.remedies.proposals.parties import Contender, parties_of
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.proposals.rows import (
     condition_of,
@@ -22,7 +22,7 @@ from lockprobe.scenario.rewrite import Edit
 _COST = "the transactions take turns, and all other code that locks these rows must keep the order"
 
 
-def lock_order(sources: Sources, case: Case) -> Iterator[Proposal]:
+def lock_order(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """One session that takes first what it waited for breaks the cycle. All do, if need be."""
     parties = [] if case.is_race else parties_of(sources, case)
     strays = [each for each in parties if not _keeps_the_order(sources, each)]
@@ -34,7 +34,7 @@ def lock_order(sources: Sources, case: Case) -> Iterator[Proposal]:
         yield from _reordered(sources, parties, is_fallback=True)
 
 
-def _keeps_the_order(sources: Sources, party: Party) -> bool:
+def _keeps_the_order(sources: Sources, party: Contender) -> bool:
     """A parent comes before its children, and within a table a lower key before a higher."""
     held, wanted = map(sources.schema.locked, (party.held, party.wanted))
     if held and wanted and held is not wanted:
@@ -46,7 +46,7 @@ def _keeps_the_order(sources: Sources, party: Party) -> bool:
 
 
 def _reordered(
-    sources: Sources, group: Sequence[Party], *, is_fallback: bool = False
+    sources: Sources, group: Sequence[Contender], *, is_fallback: bool = False
 ) -> Iterator[Proposal]:
     edits: list[Edit | None] = []
     for party in group:
@@ -71,14 +71,14 @@ def _reordered(
     )
 
 
-def _is_one_of_many(sources: Sources, party: Party) -> bool:
+def _is_one_of_many(sources: Sources, party: Contender) -> bool:
     """It waited in a search whose rows no other query can name, so only that one row is known."""
     waiter = party.waiter
     searches = (party.wanted.table or "").lower() in waiter.statement.names
     return searches and party.wanted.kind is LockKind.ROW and condition_of(sources, waiter) is None
 
 
-def _in_order(sources: Sources, group: Sequence[Party]) -> list[Lock]:
+def _in_order(sources: Sources, group: Sequence[Contender]) -> list[Lock]:
     """Parents first, and otherwise by name."""
     schema, locks = sources.schema, [party.wanted for party in group]
     tables = list(filter(None, map(schema.locked, locks)))
@@ -96,7 +96,7 @@ def _name(sources: Sources, lock: Lock) -> str:
     return f"the {'rows of' if lock.kind is LockKind.ROW else 'table'} {table and table.name}"
 
 
-def _query(sources: Sources, party: Party, lock: Lock) -> str | None:
+def _query(sources: Sources, party: Contender, lock: Lock) -> str | None:
     """Takes the lock, with all else that the rest of the transaction wants in that table."""
     if not (table := sources.schema.locked(lock)):
         return None

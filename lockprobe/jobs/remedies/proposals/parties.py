@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.sources import Sources
 from lockprobe.jobs.remedies.written import Written
 from lockprobe.model.locks import Lock
 
 
 @dataclass(frozen=True)
-class Party:
+class Contender:
     """A session of a cycle."""
 
     taker: Written
@@ -31,7 +31,7 @@ class Party:
         return self.held.same_as(self.wanted) or (shares and self.held.table == self.wanted.table)
 
 
-def parties_of(sources: Sources, case: Case) -> list[Party]:
+def parties_of(sources: Sources, case: Occurrence) -> list[Contender]:
     """Empty unless the whole cycle is known."""
     parties = []
     for link in case.links if case.problem.is_deadlock else ():
@@ -45,5 +45,5 @@ def parties_of(sources: Sources, case: Case) -> list[Party]:
             # It has only asked for that lock, so any earlier statement may have taken a share.
             earlier = (each.number for each in sources.transaction(waiters[-1]))
             takers = sources.work_of(earlier) or takers
-        parties.append(Party(takers[0], awaited.lock, waiters[-1], link.wait.lock))
+        parties.append(Contender(takers[0], awaited.lock, waiters[-1], link.wait.lock))
     return sorted({each.session: each for each in parties}.values(), key=lambda each: each.session)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.editing import add_step, begin, commit
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.proposals.rows import lock_rows_of
@@ -16,7 +16,7 @@ from lockprobe.scenario.rewrite import Edit
 _COST = "the transactions take turns from the read on"
 
 
-def locking_read(sources: Sources, case: Case) -> Iterator[Proposal]:
+def locking_read(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """For a lost update or a double claim: nothing keeps the rows as they were read."""
     is_broken = case.problem.kind is ProblemKind.INVARIANT
     # Where a locking read goes past the snapshot, it also spares the write its refusal.
@@ -69,7 +69,7 @@ def _locked(sources: Sources, read: Written, last_write: Written) -> Iterator[Ed
     yield from commit(sources, read, last_write)
 
 
-def exclusive_read(sources: Sources, case: Case) -> Iterator[Proposal]:
+def exclusive_read(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """Two that share a row's lock can neither of them write it."""
     takers = [link.wait.blocker_step for link in case.on_rows if case.problem.is_deadlock]
     shared = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from lockprobe.diagnosis.wording import listing
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.editing import add_step, run_first
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.proposals.rows import (
@@ -25,7 +25,7 @@ from lockprobe.sql.words import WordRun
 _COST = "the rows have to be sorted, and all other code that locks several must keep the order"
 
 
-def _contended(sources: Sources, case: Case) -> list[Table]:
+def _contended(sources: Sources, case: Occurrence) -> list[Table]:
     """The tables of a deadlock in which a statement waits with locks that it took itself."""
     takers = {link.wait.blocker_step for link in case.links}
     is_inside = case.problem.is_deadlock and not takers.isdisjoint(case.problem.steps)
@@ -34,7 +34,7 @@ def _contended(sources: Sources, case: Case) -> list[Table]:
     return list(dict.fromkeys(filter(None, tables)))
 
 
-def order_by(sources: Sources, case: Case) -> Iterator[Proposal]:
+def order_by(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     for table in _contended(sources, case):
         inner = [each for each in sources.in_routines if each.table == table.bare_name.lower()]
         sent = (twin for each in sources.work_of(case.involved) for twin in sources.alike(each))
@@ -121,7 +121,7 @@ def _sorted_insert(written: Written, table: Table, columns: Sequence[str]) -> It
         yield written.append(queries.before_order(insert.source), f"ORDER BY {numbers}")
 
 
-def ordered_cascade(sources: Sources, case: Case) -> Iterator[Proposal]:
+def ordered_cascade(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """A cascade takes the children of each row, and of each foreign key, as it comes to them."""
     for table in _contended(sources, case):
         edits: list[Edit | None] = []
@@ -163,7 +163,7 @@ def _reached(
     return conditions
 
 
-def by_primary_key(sources: Sources, case: Case) -> Iterator[Proposal]:
+def by_primary_key(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """A write locks the index that it searches, then the row, then the row's other indexes."""
     is_across_indexes = len({link.wait.lock.index for link in case.on_rows}) > 1
     for table in _contended(sources, case) if is_across_indexes else ():

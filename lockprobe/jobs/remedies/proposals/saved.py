@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lockprobe.diagnosis.wording import step_list
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.proposals.rows import asks_by_key
 from lockprobe.jobs.remedies.sources import Sources
@@ -17,7 +17,7 @@ from lockprobe.sql.queries import Match
 
 
 def following(
-    proposal: Proposal, sources: Sources, case: Case, reads: Sequence[Written]
+    proposal: Proposal, sources: Sources, case: Occurrence, reads: Sequence[Written]
 ) -> Proposal:
     """With the edits that make later steps use what these reads return, or else with advice."""
     results = [case.steps[each.number] for each in reads if each.number in case.steps]

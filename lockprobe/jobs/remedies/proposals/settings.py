@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from lockprobe.diagnosis.wording import listing
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.sources import Sources
 from lockprobe.model.locks import AUTO_INC
@@ -23,7 +23,7 @@ _NOT_REFUSED = (
 )
 
 
-def read_committed(sources: Sources, case: Case) -> Iterator[Proposal]:
+def read_committed(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     if case.problem.kind is ProblemKind.SERIALIZATION:
         names = _with_a_snapshot(case, list(case.steps))
         yield from [_at_read_committed(names, _NOT_REFUSED)] if names else []
@@ -42,7 +42,7 @@ def read_committed(sources: Sources, case: Case) -> Iterator[Proposal]:
             yield _at_read_committed(names, _NOT_SERIAL if is_serializable else None)
 
 
-def _with_a_snapshot(case: Case, numbers: Sequence[int]) -> tuple[str, ...]:
+def _with_a_snapshot(case: Occurrence, numbers: Sequence[int]) -> tuple[str, ...]:
     """The sessions of those steps that ran at REPEATABLE READ or above."""
     steps = (case.steps[number] for number in numbers)
     working = (step for step in steps if step.row_count is not None or step.waits or step.error)
@@ -66,12 +66,12 @@ def _at_read_committed(
 class _Setting:
     name: str
     value: str
-    fits: Callable[[Case], bool]
+    fits: Callable[[Occurrence], bool]
     cost: str
     effect: tuple[EffectKind, str] | None = None
 
 
-def _is_over_auto_inc(case: Case) -> bool:
+def _is_over_auto_inc(case: Occurrence) -> bool:
     locks = (link.wait.lock for link in case.links)
     return any(AUTO_INC in (lock.held_mode, lock.wanted_mode) for lock in locks)
 
@@ -94,7 +94,7 @@ _SETTINGS = (
 )
 
 
-def server_setting(sources: Sources, case: Case) -> Iterator[Proposal]:
+def server_setting(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """Only those that this server says it has."""
     for each in _SETTINGS:
         if sources.server.settings.get(each.name, each.value) != each.value and each.fits(case):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from lockprobe.diagnosis.wording import listing
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.editing import add_step, run_first
-from lockprobe.jobs.remedies.proposals.parties import Party, parties_of
+from lockprobe.jobs.remedies.proposals.parties import Contender, parties_of
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.proposals.rows import (
     locking_query,
@@ -25,7 +25,7 @@ _NAMED_LOCKS = {
 """How each family takes a lock that lasts for the session, and lets it go."""
 
 
-def parent_first(sources: Sources, case: Case) -> Iterator[Proposal]:
+def parent_first(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """Sessions that meet among the children of one row can queue on that row instead."""
     parties = parties_of(sources, case)
     contended = [sources.schema.locked(party.wanted) for party in parties]
@@ -47,7 +47,7 @@ def parent_first(sources: Sources, case: Case) -> Iterator[Proposal]:
             )
 
 
-def _parent_locks(sources: Sources, party: Party) -> Iterator[tuple[str, str]]:
+def _parent_locks(sources: Sources, party: Contender) -> Iterator[tuple[str, str]]:
     table = sources.schema.table(party.taker.table)
     for key, parent in sources.schema.parents(table) if table else ():
         if table and (condition := _parent_condition(sources, party.taker, table, key)):
@@ -69,7 +69,7 @@ def _parent_condition(
     return " AND ".join(tests)
 
 
-def take_turns(sources: Sources, case: Case) -> Iterator[Proposal]:
+def take_turns(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """A lock by name keeps the transactions apart, whatever they lock and in whatever order."""
     parties = parties_of(sources, case)
     if len(parties) < 2 or any(party.wanted.kind is LockKind.ADVISORY for party in parties):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from lockprobe.jobs.remedies.problems import Case
+from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.editing import add_setup, by_family
 from lockprobe.jobs.remedies.proposals.indexes import new_index
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
@@ -37,7 +37,7 @@ class _Check:
         return bool(key_among(self.table, self.matches))
 
 
-def upsert(sources: Sources, case: Case) -> Iterator[Proposal]:
+def upsert(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """A check cannot lock a row that is not there, but a unique key settles who inserts it."""
     kind = case.problem.kind
     on_gap = any(link.wait.lock.kind is LockKind.GAP for link in case.links)
@@ -92,7 +92,7 @@ def _keeping_the_row(sources: Sources, written: Written, column: str) -> Iterato
     yield from (*params, written.append(written.insert.source, new))
 
 
-def natural_key(sources: Sources, case: Case) -> Iterator[Proposal]:
+def natural_key(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """An upsert that meets its row in a secondary index locks a gap too. In the primary, not."""
     for link in case.on_rows if sources.traits.locks_scans else ():
         for written in sources.work_of([link.wait.blocker_step]):
