@@ -7,7 +7,7 @@ from lockprobe.runner.causes.replays import Replays, shows
 from lockprobe.runner.stepping.trace import Execution, ObservedWait
 from lockprobe.sql.statement import Statement
 
-_SHORTEST_TIMEOUT, _SURE_TO_BE_SEEN = 0.001, 0.5
+_SHORTEST_TIMEOUT, SURE_TO_BE_SEEN = 0.001, 0.5
 _SERVER_LAYER = (LockKind.METADATA, LockKind.ADVISORY)
 
 
@@ -31,7 +31,7 @@ def name_blockers(replays: Replays) -> None:
 def _gave_up_unseen(execution: Execution) -> bool:
     if execution.error_kind is Outcome.STATEMENT_TIMEOUT and not execution.waits:
         # With no limit, a statement that is merely slow would run to its end.
-        return execution.seconds < _SURE_TO_BE_SEEN
+        return execution.seconds < SURE_TO_BE_SEEN
     return execution.gave_up and not execution.cycle
 
 

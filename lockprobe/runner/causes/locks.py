@@ -7,6 +7,7 @@ from lockprobe.model.locks import IN_THE_STATEMENT, Lock
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.causes.blame import taking_step
+from lockprobe.runner.causes.blockers import SURE_TO_BE_SEEN
 from lockprobe.runner.causes.conflicts import conflicting_write, wide_reads
 from lockprobe.runner.causes.replays import Replays
 from lockprobe.runner.causes.side_effects import SideEffects
@@ -20,13 +21,23 @@ _CONFLICTS = (Outcome.SERIALIZATION, Outcome.DUPLICATE_KEY)
 def trace_locks(replays: Replays) -> None:
     _find_keys(replays)
     for wait in replays.trace.waits():
-        wait.taker = taking_step(replays, wait)
+        wait.taker = taking_step(replays, _made_to_last(replays, wait))
     _find_routes(replays)
     for execution in replays.trace:
         if execution.error_kind is Outcome.SERIALIZATION:
             execution.wide_reads = wide_reads(replays, execution)
         if execution.error_kind in _CONFLICTS and not execution.wide_reads:
             execution.conflicting_step = conflicting_write(replays, execution)
+
+
+def _made_to_last(replays: Replays, wait: ObservedWait) -> ObservedWait:
+    """A wait that a short timeout ends may be seen by luck, and a replay may not be as lucky."""
+    execution = replays.trace[wait.waiter]
+    is_brief = execution.gave_up and not execution.cycle and execution.seconds < SURE_TO_BE_SEEN
+    if not (is_brief and wait.history is replays.trace.history):
+        return wait
+    again = replays.probe(execution, alone=False).waits
+    return next((each for each in again if each.repeats(wait)), wait)
 
 
 def _find_routes(replays: Replays) -> None:
