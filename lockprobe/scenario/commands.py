@@ -20,6 +20,8 @@ def check_line(line: Scalar) -> None:
         raise line.mistake(f"This cannot be split into arguments: {str(error).lower()}.") from None
     if not words:
         raise line.mistake("There is no command here.")
+    if any("\xa0" in word and word in line.split(" ") for word in words):
+        raise line.mistake("This has a no-break space, which parts no arguments. Type it again.")
     if re.match(f"{_VARIABLE}=", words[0]):
         raise line.mistake("A command runs with no shell. Put its variables under 'env'.")
     for word in (each for each in words if _ADDRESS_VARIABLE.fullmatch(each)):

@@ -28,6 +28,7 @@ def script(text):
         ("sessions:\n  a: {command: make | tee log}", "no shell, so '|' would be an argument"),
         ("sessions:\n  a: {command: make > log}", "no shell"),
         ("sessions:\n  a: {command: psql $DATABASE_URL}", "Write ${db.url}"),
+        ("sessions:\n  a: {command: make\xa0all}", "no-break space"),
         ("sessions:\n  a: {command: DEBUG=1 make}", "under 'env'"),
         ("sessions:\n  a:\n    command: say it's", "no closing quotation"),
         ('sessions:\n  a: {command: ""}', "no command here"),
