@@ -74,7 +74,7 @@ def _look(port: int) -> tuple[dict[FrameType, Stack], dict[int, Stack]]:
     for ident, stack in [*threads.items(), *((None, stack) for stack in tasks)]:
         frame, its_port = _connection_in_use(stack, running=ident is not None)
         if frame is not None and its_port == port:
-            waiting[frame] = stack
+            waiting[frame] = list(_with_greenlets(stack))
         elif frame is None and ident is not None and stack:
             unknown[ident] = stack
     # With tasks or greenlets, what a thread is running now need not be what waits.
@@ -96,6 +96,14 @@ def _thread_stack(top: FrameType | None) -> Stack:
 
 
 _ASGIREF_JOB = ("asgiref.sync", "thread_handler")
+
+
+def _with_greenlets(stack: Stack) -> Iterator[FrameType]:
+    """SQLAlchemy runs blocking code in a greenlet, whose frames neither a task nor a thread has."""
+    for frame in stack:
+        if frame.f_code.co_name == "greenlet_spawn":
+            yield from _thread_stack(getattr(_locals(frame).get("context"), "gr_frame", None))
+        yield frame
 
 
 def _task_stacks() -> Iterator[Stack]:
@@ -138,9 +146,6 @@ def _awaited_frames(awaited: Any) -> Iterator[FrameType]:
         if frame is None:
             return
         yield frame
-        if frame.f_code.co_name == "greenlet_spawn":  # SQLAlchemy runs blocking code this way.
-            inner = getattr(_locals(frame).get("context"), "gr_frame", None)
-            yield from _thread_stack(inner)[::-1]
 
 
 _AWAIT_WRAPPERS = (

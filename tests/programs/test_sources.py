@@ -321,10 +321,26 @@ def test_sqlalchemy_on_pymysql(holds):
     holds(SQLALCHEMY, SESSION, DIALECT="mysql+pymysql")
 
 
+# Keeps a task running from when it sends until the reply comes. Code with no file is never named.
+UNSUSPENDED = """
+    exec('''if True:
+        import select
+        from asyncio.selector_events import _SelectorSocketTransport as Transport
+        def write(self, data, send=Transport.write):
+            send(self, data)
+            if b"in a greenlet" in bytes(data):
+                select.select([self._sock], [], [])
+        Transport.write = write
+    ''', {})
+"""
+
+
 @POSTGRES
-def test_sqlalchemy_on_asyncpg(holds):
+@pytest.mark.parametrize("task", ["", UNSUSPENDED], ids=["suspended", "still running"])
+def test_sqlalchemy_on_asyncpg(holds, task):
     holds(
         SQLALCHEMY,
+        task,
         """
         import asyncio
         from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
