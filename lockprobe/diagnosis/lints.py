@@ -24,7 +24,7 @@ def stray_commit_notes(steps: Sequence[StepResult], engine: EngineName) -> Itera
 
 
 def _may_begin(statement: Statement) -> bool:
-    sets_autocommit = statement.verb == "SET" and "autocommit" in statement.names
+    sets_autocommit = statement.autocommit is not None
     return statement.begins or statement.chains or statement.is_opaque or sets_autocommit
 
 

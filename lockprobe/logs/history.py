@@ -10,8 +10,6 @@ from lockprobe.sql.statement import Statement, pieces
 
 # Most statements, which need no closer look.
 _WORK = re.compile(r"(?:insert|update|delete|select\s.*?\sfrom)\s", re.DOTALL)
-_AUTOCOMMIT = re.compile(r"autocommit\s*:?=\s*'?(\w+)", re.IGNORECASE)
-_NEVER_IN_TRANSACTION = r"DISCARD ALL |VACUUM |(CREATE|DROP|REINDEX) (\w+ ){1,2}CONCURRENTLY "
 _MOST_WORDS = 60
 _OVERHEAD = 150
 
@@ -122,7 +120,7 @@ class ConnectionHistory:
         self.session.note(statement, in_transaction=bool(self.open and self.open.has_begin))
 
     def _ends_implicitly(self, statement: Statement) -> bool:
-        if statement.starts(_NEVER_IN_TRANSACTION):
+        if statement.stands_alone:
             return not (self.open and self.open.has_begin)
         return statement.commits_first or (statement.verb == "UNLOCK" and self.session.has_tables)
 
@@ -168,10 +166,9 @@ class ConnectionHistory:
     def _set(self, statement: Statement, sent: LoggedStatement) -> None:
         if self.open:
             self._append(sent)
-        switch = _AUTOCOMMIT.search(sent.sql)
-        if not switch or statement.has(r"GLOBAL|PERSIST\w*"):
+        was_on, is_on = self._autocommit, statement.autocommit
+        if is_on is None:
             return
-        was_on, is_on = self._autocommit, switch[1].lower() not in ("0", "off", "false")
         self._autocommit, self._presumed = is_on, None
         if self.open and self.open.has_begin:
             if is_on and was_on is False:

@@ -6,7 +6,6 @@ from lockprobe.model.names import EngineName
 from lockprobe.sql.statement import Statement
 
 _SETTING = re.compile(r"isolation|lock_(?:wait_)?timeout|autocommit|foreign_key_checks|search_path")
-_AUTOCOMMIT_ON = re.compile(r"autocommit\s*:?=\s*'?(?:1|on|true)")
 _LOCK_CALL = re.compile(
     r"\b(?:(?P<takes>pg_(?P<tries>try_)?advisory_lock|get_lock)|pg_advisory_unlock|release_lock)"
     r"(?P<shared>_shared)?\s*\((?P<key>(?:[^()]|\([^()]*\))*)\)"
@@ -80,7 +79,7 @@ class SessionState:
             self._for_next = (statement.sql,)
         else:
             self._settings = {key: sql for key, sql in self._settings.items() if key != names}
-            is_default = names == "autocommit" and _AUTOCOMMIT_ON.search(lower)
+            is_default = names == "autocommit" and statement.autocommit
             if statement.verb == "SET" and not is_default:
                 self._settings[names] = statement.sql
 

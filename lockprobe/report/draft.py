@@ -19,7 +19,6 @@ from lockprobe.sql.statement import Statement, split
 
 GAP = "TODO"
 """It is no SQL, so a draft with a gap left in it cannot pass for a clean run."""
-_NO_TRANSACTION = r"(CREATE|DROP|REINDEX|ALTER) .*CONCURRENTLY |VACUUM "
 _TIMEOUT = r"SET [^;]*(TIMEOUT|_TIME) [^;]*$"
 _OF_A_DRAFT = (
     f"Drafted by `lockprobe explain`. Replace each {GAP}: the log does not show it.",
@@ -110,7 +109,7 @@ def logged_opening(member: Participant, incident: Incident) -> list[DraftStep]:
 
 
 def fits_transaction(sql: str, engine: EngineName) -> bool:
-    return not any(each.starts(_NO_TRANSACTION) for each in split(sql, engine))
+    return not any(each.stands_alone for each in split(sql, engine))
 
 
 def is_framing(sql: str, engine: EngineName) -> bool:
@@ -121,7 +120,7 @@ def stays_open(steps: Iterable[DraftStep], engine: EngineName) -> bool:
     """Whether one session's steps leave it in a transaction."""
     is_open = False
     for each in (statement for step in steps for statement in split(step.sql, engine)):
-        is_open = (is_open and not each.ends) or each.begins or each.has("AUTOCOMMIT = (0|OFF)")
+        is_open = (is_open and not each.ends) or each.begins or each.autocommit is False
     return is_open
 
 

@@ -14,6 +14,13 @@ from lockprobe.sql.words import WordRun
 _BEGIN = r"BEGIN(?! NOT ATOMIC)|START TRANSACTION"
 _END = r"COMMIT|END|ROLLBACK|ABORT"
 _SETTING = r"SET|RESET|DISCARD|SHOW|DEALLOCATE|PREPARE(?! TRANSACTION)"
+# With a partitioned table, CLUSTER and REINDEX refuse too, which their text does not show.
+_STANDS_ALONE = (
+    r"(VACUUM|DISCARD ALL|ALTER SYSTEM|(CREATE|DROP) (DATABASE|TABLESPACE|SUBSCRIPTION)"
+    r"|(COMMIT|ROLLBACK) PREPARED|ALTER DATABASE \S+ SET TABLESPACE|CLUSTER( VERBOSE)?(?= $)"
+    r"|REINDEX (\( [^)]*\) )?(SCHEMA|DATABASE|SYSTEM)|(CREATE|DROP) (UNIQUE )?INDEX CONCURRENTLY"
+    r"|(REINDEX|ALTER TABLE .* DETACH PARTITION)( .*)? CONCURRENTLY) "
+)
 _LEVEL = re.compile("READ[ -](UN)?COMMITTED|REPEATABLE[ -]READ|SERIALIZABLE")
 _EVENTS = {
     "INSERT": {"INSERT"},
@@ -57,6 +64,10 @@ class Statement(WordRun):
         return self.starts(ending) and not self.has("TO")
 
     @property
+    def commits(self) -> bool:
+        return self.verb in ("COMMIT", "END")
+
+    @property
     def chains(self) -> bool:
         """It ends one transaction and begins the next."""
         return self.ends and self.has("AND CHAIN")
@@ -82,6 +93,19 @@ class Statement(WordRun):
             r"(?!(CREATE|DROP) (OR REPLACE )?TEMPORARY )"
             r"(ALTER|CREATE|DROP|RENAME|TRUNCATE|LOCK|FLUSH|ANALYZE|OPTIMIZE|REPAIR|CHECK) "
         )
+
+    @property
+    def stands_alone(self) -> bool:
+        """The server refuses it inside a transaction."""
+        return not self.engine.traits.ddl_commits and self.starts(_STANDS_ALONE)
+
+    @property
+    def autocommit(self) -> bool | None:
+        """What it sets its own session's to, if anything."""
+        found = self.verb == "SET" and self.find(r"(?<! @ )AUTOCOMMIT :?= (\w+|\?)")
+        if not found or self.has(r"GLOBAL|PERSIST\w*"):
+            return None
+        return found[-1].unquoted.upper() not in ("0", "OFF", "FALSE")
 
     @property
     def level(self) -> Isolation | None:

@@ -133,7 +133,7 @@ def _reach(
 ) -> Footprint:
     """What it may lock. Its `locks` is false if only DDL could make it wait."""
     statements = statements_of([step], engine)
-    if defers and any(each.verb in ("COMMIT", "END") for each in statements):
+    if defers and any(each.commits for each in statements):
         return OPAQUE
     footprint = union(schema.footprint(each.sql) for each in statements if not each.is_framing)
     is_serializable = script.sessions[step.session].isolation is Isolation.SERIALIZABLE or any(

@@ -190,7 +190,7 @@ class Track:
                 self.send(name, joined(extra))
                 self._await(name)
             preamble += extra
-            commits = ending.verb in ("COMMIT", "END") if ending else is_bare
+            commits = ending.commits if ending else is_bare
             body = [each.sql for each in work] + [_CHECK_NOW] * (commits and self._defers_checks)
         return Starter(name, tuple(preamble), tuple(body), tuple(outcome_of(r) for _, r in played))
 

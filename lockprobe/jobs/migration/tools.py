@@ -14,7 +14,7 @@ _VERSION = re.compile(r"[VvB]?(\d+(?:[._]\d+)*)")
 _FLYWAY_NAME = re.compile(r"([VB]\d[\d._]*|R)__.*")
 _FLYWAY_CALLBACK = re.compile(r"((?:before|after)[A-Z][A-Za-z]+|createSchema)(?:__.*)?")
 _FLYWAY_SETTING = re.compile(r"^\s*executeInTransaction\s*=\s*(true|false)", re.I | re.M)
-# The statements for which Flyway's parser drops the transaction by itself.
+# Flyway's parser drops the transaction for these, which are not all that the server refuses in one.
 _FLYWAY_UNWRAPS = (
     r"((CREATE|DROP) (UNIQUE )?INDEX CONCURRENTLY|REINDEX (VERBOSE )?(SCHEMA|DATABASE|SYSTEM)"
     r"|VACUUM|DISCARD ALL|ALTER SYSTEM|(CREATE|DROP) (TABLESPACE|SUBSCRIPTION)) "

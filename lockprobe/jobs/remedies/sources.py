@@ -92,8 +92,8 @@ class Sources:
         is_open = is_manual = False
         for each in (each for each in self.sent if each.session == written.session):
             statement = each.statement
-            if statement.starts(r"SET (\S+ )*AUTOCOMMIT "):
-                is_manual = statement.keywords[-1] in ("0", "OFF", "FALSE")
+            if statement.autocommit is not None:
+                is_manual = not statement.autocommit
                 continue
             is_open = is_open or is_manual or statement.begins
             current += [each] * is_open

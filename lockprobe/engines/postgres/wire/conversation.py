@@ -6,12 +6,6 @@ from lockprobe.engines.postgres.wire.requests import ClientRequest, Requests
 from lockprobe.engines.postgres.wire.values import Values
 from lockprobe.sql.statement import Statement
 
-# These commit at once, or refuse to run, even with no Sync after them.
-_STANDS_ALONE = (
-    r"VACUUM |DISCARD ALL |ALTER SYSTEM |(CREATE|DROP) (DATABASE|TABLESPACE) "
-    r"|(CREATE|DROP|REINDEX) .*CONCURRENTLY "
-)
-
 
 class Conversation:
     """Only at a Sync does the server give the transaction's state. In between, it is worked out."""
@@ -42,7 +36,7 @@ class Conversation:
         if request.synchronizes:
             # Were the COMMIT to come after a plain query, an error would keep it from running.
             return "COMMIT" if self.is_implicit else ""
-        return "" if self.in_transaction or statement.starts(_STANDS_ALONE) else "BEGIN"
+        return "" if self.in_transaction or statement.stands_alone else "BEGIN"
 
     def begin_implicitly(self) -> None:
         self.in_transaction = self.is_implicit = True
