@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lockprobe.model.names import Isolation
 from lockprobe.model.programs import owner
 from lockprobe.model.results import Cell, StepResult
-from lockprobe.sql.statement import split
+from lockprobe.sql.statement import only_frames
 
 
 def level_of(cell: Cell, step: StepResult) -> Isolation:
@@ -17,7 +17,8 @@ def other_levels(cell: Cell, session: str) -> tuple[Isolation, ...]:
     own = [step for step in cell.steps if owner(step.session) == session and step.isolation]
     if all(step.isolation is cell.isolation for step in own):
         return ()
-    levels = tuple(dict.fromkeys(level_of(cell, step) for step in own if _does_work(cell, step)))
+    work = (s for s in own if not (s.is_housekeeping or only_frames(s.sql, cell.server.engine)))
+    levels = tuple(dict.fromkeys(level_of(cell, step) for step in work))
     return () if levels == (cell.isolation,) else levels
 
 
@@ -27,8 +28,3 @@ def level_facts(cell: Cell, steps: list[StepResult]) -> Iterator[tuple[str, str]
             yield "level", f"{session} runs at {level.sql}, which its own SQL chose"
         elif level is not cell.isolation:
             yield "pinned", f"{session} runs at {level.sql}"
-
-
-def _does_work(cell: Cell, step: StepResult) -> bool:
-    statements = split(step.sql, cell.server.engine)
-    return not (step.is_housekeeping or all(each.is_framing for each in statements))

@@ -1,25 +1,21 @@
 """Writes an incident out as a scenario, marking whatever the log leaves out."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from io import StringIO
 from textwrap import indent, wrap
 
 from ruamel.yaml import YAML
 
-from lockprobe.diagnosis import locks
+from lockprobe.diagnosis import openings
 from lockprobe.model.incidents import Group, Incident, IncidentKind, Participant
-from lockprobe.model.locks import Lock
-from lockprobe.model.names import EngineName, LockKind
+from lockprobe.model.names import EngineName
 from lockprobe.model.reproduction import Draft, DraftStep
 from lockprobe.model.script import Fill
 from lockprobe.report.text import one_line
 from lockprobe.scenario.rewrite import escaped
-from lockprobe.sql.statement import Statement, split
 
 GAP = "TODO"
 """It is no SQL, so a draft with a gap left in it cannot pass for a clean run."""
-_TIMEOUT = r"SET [^;]*(TIMEOUT|_TIME) [^;]*$"
 _OF_A_DRAFT = (
     f"Drafted by `lockprobe explain`. Replace each {GAP}: the log does not show it.",
     "Put values in place of any ? or $1, and finish any statement that the log cut short.",
@@ -34,7 +30,7 @@ _OF_A_REPRODUCTION = (
 def draft_scenario(group: Group, schema_file: str | None = None, *, has_rows: bool = False) -> str:
     """With no server to ask, so that what the log lacks stays a gap."""
     incident = group.incident
-    members, sessions = in_order_of_arrival(incident), session_names(incident)
+    members, sessions = openings.in_order_of_arrival(incident), openings.session_names(incident)
     steps = [step for member in members for step in _opening(member, incident)]
     steps += (
         DraftStep(sessions[each.id], each.sql or f"{GAP} the statement that waited", waits=True)
@@ -44,7 +40,7 @@ def draft_scenario(group: Group, schema_file: str | None = None, *, has_rows: bo
     if incident.kind is IncidentKind.DEADLOCK:
         for name in sessions.values():
             own = [step for step in steps if step.session == name]
-            steps += [DraftStep(name, "COMMIT")] * stays_open(own, incident.engine)
+            steps += [DraftStep(name, "COMMIT")] * openings.stays_open(own, incident.engine)
     wanted = [each.waits_for for each in incident.transactions if each.waits_for]
     tables = ", ".join(dict.fromkeys(lock.table for lock in wanted if lock.table))
     gaps = []
@@ -71,79 +67,15 @@ def reproduction_scenario(
     return _scenario(incident, _OF_A_REPRODUCTION, engine, schema_file, rows, draft)
 
 
-def in_order_of_arrival(incident: Incident) -> list[Participant]:
-    members = list(incident.transactions)
-    if incident.kind is IncidentKind.DEADLOCK:
-        # The victim is usually the one that closes the cycle. A request that another is queued
-        # behind must be there first, whoever lost.
-        queued = (each for each in members if each.waits_for and each.waits_for.queued)
-        ahead = {id for each in queued for id in each.blocked_by}
-        return sorted(members, key=lambda each: (each.id not in ahead, each.id == incident.victim))
-    ordered: list[Participant] = []
-    members = [each for each in members if each.waits_for or each in incident.roots]
-    if not incident.roots:
-        members.append(Participant("unknown"))
-    while members:
-        waiting = {each.id for each in members}
-        free = (each for each in members if not waiting.intersection(each.blocked_by))
-        ordered.append(min(free, key=lambda each: bool(each.waits_for), default=members[0]))
-        members.remove(ordered[-1])
-    return ordered
-
-
-def session_names(incident: Incident) -> dict[str, str]:
-    return {each.id: f"t{n}" for n, each in enumerate(in_order_of_arrival(incident), 1)}
-
-
-def logged_opening(member: Participant, incident: Incident) -> list[DraftStep]:
-    """What it ran before it waited, with a BEGIN if the log may have left that out."""
-    known = [*member.earlier, *([member.sql] if member.sql and not member.waits_for else [])]
-    # At a scenario's pace, a short timeout would fire before the deadlock.
-    known = [sql for sql in known if not Statement(sql, incident.engine).starts(_TIMEOUT)]
-    begins = any(each.begins for sql in known for each in split(sql, incident.engine))
-    lacks_begin = not (member.is_whole or begins) and fits_transaction(
-        member.sql or "", incident.engine
-    )
-    session = session_names(incident)[member.id]
-    return [DraftStep(session, sql) for sql in ["BEGIN"] * lacks_begin + known]
-
-
-def fits_transaction(sql: str, engine: EngineName) -> bool:
-    return not any(each.stands_alone for each in split(sql, engine))
-
-
-def is_framing(sql: str, engine: EngineName) -> bool:
-    return all(each.is_framing for each in split(sql, engine))
-
-
-def stays_open(steps: Iterable[DraftStep], engine: EngineName) -> bool:
-    """Whether one session's steps leave it in a transaction."""
-    is_open = False
-    for each in (statement for step in steps for statement in split(step.sql, engine)):
-        is_open = (is_open and not each.ends) or each.begins or each.autocommit is False
-    return is_open
-
-
-def taker_note(lock: Lock, waiter: str) -> str:
-    return f"Some earlier statement took {held(lock)}, for which {waiter} waited."
-
-
-def held(lock: Lock) -> str:
-    """A row's place on its page says nothing outside the logged database."""
-    if lock == Lock(LockKind.TRANSACTION):
-        return "a lock on a row or a key"
-    return locks.held(replace(lock, keys=lock.keys if lock.index else None))
-
-
 def _opening(member: Participant, incident: Incident) -> Iterator[DraftStep]:
-    yield from logged_opening(member, incident)
-    sessions = session_names(incident)
+    yield from openings.logged_opening(member, incident)
+    sessions = openings.session_names(incident)
     for waiter in () if member.is_whole or member.earlier else incident.waiters:
         is_holder = member.id in waiter.blocked_by or (
             member not in incident.transactions and not waiter.blocked_by
         )
         if is_holder and (lock := waiter.waits_for) and not lock.queued:
-            session, why = sessions[member.id], taker_note(lock, sessions[waiter.id])
+            session, why = sessions[member.id], openings.taker_note(lock, sessions[waiter.id])
             yield DraftStep(session, f"{GAP} what {session} ran earlier", why)
             return
 
@@ -157,7 +89,7 @@ def _scenario(
     draft: Draft,
 ) -> str:
     title = f"A {incident.kind} on {incident.engine.product}"
-    who = ", ".join(f"{name} is {id}" for id, name in session_names(incident).items())
+    who = ", ".join(f"{name} is {id}" for id, name in openings.session_names(incident).items())
     levels = {name: {"isolation": str(level)} for name, level in draft.levels.items()}
     parts = [
         *map(_comment, (*header, f"In the log, {who}.")),

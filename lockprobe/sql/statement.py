@@ -200,6 +200,10 @@ def main_statement(sql: str, engine: EngineName) -> Statement:
     return (*work, *endings, statements[-1])[0]
 
 
+def only_frames(sql: str, engine: EngineName) -> bool:
+    return all(each.is_framing for each in split(sql, engine))
+
+
 def is_ordered(sql: str, engine: EngineName) -> bool:
     """Only the last query's own ORDER BY counts: one in a subquery promises nothing."""
     queries = [each.keywords for each in split(sql, engine) if each.has("SELECT|RETURNING")]

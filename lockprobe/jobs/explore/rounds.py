@@ -10,7 +10,7 @@ from lockprobe.jobs.explore.hits import Hit, await_hit
 from lockprobe.jobs.explore.track import Starter, Track, joined, outcome_of
 from lockprobe.model.names import Isolation
 from lockprobe.model.script import SessionSettings
-from lockprobe.sql.statement import split
+from lockprobe.sql.statement import only_frames, split
 
 _HOLDER = "lockprobe's holder"
 # Not every lock has a queue, and the server does not always describe the survivor's wait.
@@ -170,8 +170,8 @@ class Rounds:
         """What takes a session back to just before its step. Empty if it would redo other work."""
         if self._track.racing.savepoints_free_locks:
             return [f"ROLLBACK TO {_SAVEPOINT}"]
-        preamble = split(joined(lane.preamble), self._track.engine.server.engine)
-        return ["ROLLBACK", *lane.preamble] if all(each.is_framing for each in preamble) else []
+        is_framing = only_frames(joined(lane.preamble), self._track.engine.server.engine)
+        return ["ROLLBACK", *lane.preamble] if is_framing else []
 
     def _note(self, rounds: int, hit: Hit | None) -> None:
         self.count += rounds

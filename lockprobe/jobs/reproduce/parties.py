@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
+from lockprobe.diagnosis import openings
 from lockprobe.jobs.remedies.schema import Tables
 from lockprobe.jobs.reproduce.blanks import Blanks
 from lockprobe.jobs.reproduce.commits import only_commits, stand_ins
@@ -15,15 +16,7 @@ from lockprobe.model.locks import Lock
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.reproduction import DraftStep
 from lockprobe.model.values import from_literal, sql_literal
-from lockprobe.report.draft import (
-    fits_transaction,
-    in_order_of_arrival,
-    is_framing,
-    logged_opening,
-    session_names,
-    stays_open,
-)
-from lockprobe.sql.statement import Statement
+from lockprobe.sql.statement import Statement, only_frames
 
 _PARTY_SPACING = 10
 
@@ -46,7 +39,7 @@ class PlayedParty:
     @property
     def framing(self) -> list[DraftStep]:
         """The steps of its opening that are no work on a table."""
-        return [each for each in self.opening if is_framing(each.sql, self.engine)]
+        return [each for each in self.opening if only_frames(each.sql, self.engine)]
 
     @property
     def has_worked(self) -> bool:
@@ -54,13 +47,13 @@ class PlayedParty:
 
     @property
     def needs_commit(self) -> bool:
-        return stays_open([*self.opening, self.step], self.engine)
+        return openings.stays_open([*self.opening, self.step], self.engine)
 
     @property
     def lacks_begin(self) -> bool:
         """It ran in autocommit, and could have run in a transaction."""
-        is_open = stays_open(self.opening, self.engine)
-        return not is_open and fits_transaction(self.step.sql, self.engine)
+        is_open = openings.stays_open(self.opening, self.engine)
+        return not is_open and openings.fits_transaction(self.step.sql, self.engine)
 
 
 def lacking(incident: Incident) -> Iterator[str]:
@@ -79,7 +72,7 @@ def casts(incident: Incident, tables: Tables, *, same_values: bool) -> Iterator[
 
     Where values have to be invented, `same_values` gives every party the same ones.
     """
-    members = in_order_of_arrival(incident)
+    members = openings.in_order_of_arrival(incident)
     guesses = (
         stand_ins(each, incident, tables) if only_commits(each, incident) else [(each.sql, None)]
         for each in members
@@ -96,10 +89,12 @@ def casts(incident: Incident, tables: Tables, *, same_values: bool) -> Iterator[
 def _party(member: Participant, sql: str, why: str | None, blanks: Blanks) -> PlayedParty:
     incident, lock = blanks.incident, member.waits_for
     assert lock
-    sessions, engine = session_names(incident), incident.engine
+    sessions, engine = openings.session_names(incident), incident.engine
     session, key = sessions[member.id], _key(lock, incident)
     step = blanks.filled(unqualified(DraftStep(session, sql, why, waits=True), engine), key)
-    logged = [blanks.filled(unqualified(s, engine), {}) for s in logged_opening(member, incident)]
+    logged = [
+        blanks.filled(unqualified(s, engine), {}) for s in openings.logged_opening(member, incident)
+    ]
     level, logged = _pinned(logged, engine)
     opening = (*search_path(session, [*logged, step], blanks.tables, engine), *logged)
     blocker = sessions[member.blocked_by[0]]

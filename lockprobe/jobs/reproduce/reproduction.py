@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from lockprobe.diagnosis.openings import held
 from lockprobe.jobs.remedies.schema import Tables, read_schema
 from lockprobe.jobs.reproduce.commits import only_commits, stand_ins
 from lockprobe.jobs.reproduce.player import Player
@@ -16,7 +17,7 @@ from lockprobe.model.names import Outcome
 from lockprobe.model.reproduction import Draft, Reproduction
 from lockprobe.model.results import Cell
 from lockprobe.model.script import Script
-from lockprobe.report.draft import held, reproduction_scenario
+from lockprobe.report.draft import reproduction_scenario
 from lockprobe.scenario.files import read_sql_file
 from lockprobe.scenario.load import loads
 from lockprobe.sql.shorten import shorten

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import chain, product, takewhile
 from typing import NamedTuple
 
+from lockprobe.diagnosis.openings import session_names, taker_note
 from lockprobe.jobs.remedies.schema import Tables
 from lockprobe.jobs.reproduce import shape
 from lockprobe.jobs.reproduce.parties import PlayedParty
@@ -20,7 +21,6 @@ from lockprobe.model.locks import Lock
 from lockprobe.model.names import Isolation, Outcome
 from lockprobe.model.reproduction import Draft, DraftStep
 from lockprobe.model.results import Cell
-from lockprobe.report.draft import session_names, taker_note
 from lockprobe.runner.stepping.trace import Trace
 
 THIRD = "third"
