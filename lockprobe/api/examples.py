@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lockprobe.api.files import create
 from lockprobe.model.errors import InputError, suggest
+from lockprobe.model.relations import grouped
 from lockprobe.model.scenario import Scenario
 from lockprobe.scenario.find import builtins
 from lockprobe.scenario.load import load
@@ -13,10 +14,7 @@ _HERE = Path(__file__).parent
 
 def list_builtins() -> dict[str, list[Scenario]]:
     """By topic."""
-    topics: dict[str, list[Scenario]] = {}
-    for path in builtins().values():
-        topics.setdefault(path.parent.name, []).append(load(path))
-    return topics
+    return grouped((path.parent.name, load(path)) for path in builtins().values())
 
 
 def new(name: str | Path, *, builtin: str | None = None) -> Path:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 from lockprobe.engines.protocol import Record
+from lockprobe.model.relations import reached
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,17 @@ class Checkpoint(ABC):
 
     def restore(self) -> bool:
         writes = self._count_writes()
-        written = {key for key in writes | self._writes if writes.get(key) != self._writes.get(key)}
-        pending = set(written)
-        while pending:
-            if (copy := self._copies.get(pending.pop())) is None:
-                return False
-            # A foreign key forbids emptying a table alone, and its cascade may go uncounted.
-            pending |= set(copy.referrers) - written
-            written |= pending
+        counted = (key for key in writes | self._writes if writes.get(key) != self._writes.get(key))
+        copies = self._copies
+        # A foreign key forbids emptying a table alone, and its cascade may go uncounted.
+        written = set(reached(counted, lambda key: copies[key].referrers if key in copies else ()))
+        if not written <= copies.keys():
+            return False
         unproven = written - self._proven
-        self._refill([self._copies[key] for key in written], is_first=bool(unproven))
+        self._refill([copies[key] for key in written], is_first=bool(unproven))
         self._writes = self._count_writes() if written else writes
         self._proven |= unproven
-        return not unproven or self._copy(unproven) == {key: self._copies[key] for key in unproven}
+        return not unproven or self._copy(unproven) == {key: copies[key] for key in unproven}
 
     @abstractmethod
     def _count_writes(self) -> dict[Hashable, Record]:

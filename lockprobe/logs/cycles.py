@@ -1,10 +1,11 @@
 """A wait that goes round in a circle is a deadlock, though the server has yet to break it."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lockprobe.model.incidents import Incident, IncidentKind
+from lockprobe.model.relations import grouped, reached
 
 _NO_VICTIM = "The cycle was seen before the server broke it, so the victim is not known."
 
@@ -24,16 +25,10 @@ def with_deadlocks(incidents: Iterable[Incident]) -> Iterator[Incident]:
 def _cycle(incident: Incident) -> set[str]:
     """Those that the first waits for, and that wait for it, through however many others."""
     blockers = {each.id: each.blocked_by for each in incident.waiters}
-    waiters = {id: [each for each in blockers if id in blockers[each]] for id in blockers}
     first = incident.transactions[0].id
-    return _reached(first, blockers) & _reached(first, waiters)
-
-
-def _reached(start: str, edges: Mapping[str, Sequence[str]]) -> set[str]:
-    found = list(edges.get(start, ()))
-    for id in found:
-        found += (each for each in edges.get(id, ()) if each not in found)
-    return set(found)
+    waiters = grouped((blocker, id) for id in blockers for blocker in blockers[id])
+    ahead = reached(blockers.get(first, ()), lambda id: blockers.get(id, ()))
+    return set(ahead).intersection(reached([first], lambda id: waiters.get(id, ())))
 
 
 def _deadlock(wait: Incident, cycle: set[str]) -> Incident:

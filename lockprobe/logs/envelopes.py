@@ -12,6 +12,8 @@ from itertools import pairwise
 
 from lockprobe.logs.blocks import Block
 
+JSONLOG_SIGN = '"error_severity"'
+"""Every record of PostgreSQL's jsonlog has it."""
 _START = re.compile(r'(?:.*\n){0,2}? *(?:\[\s*)?\{\s*"')
 _PAYLOAD = re.compile(
     r'"(log|message|Message|MESSAGE|msg|text|textPayload|line|_raw|LogFileData)" ?: ?'
@@ -70,7 +72,7 @@ def _entries(block: Block) -> Iterator[_Entry]:
 
 def _is_own_record(line: str) -> bool:
     """Of PostgreSQL's jsonlog, or of a recording."""
-    return '"error_severity"' in line or '"transactions"' in line
+    return JSONLOG_SIGN in line or '"transactions"' in line
 
 
 def _decoded(string: str) -> str:

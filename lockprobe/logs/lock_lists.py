@@ -3,12 +3,12 @@
 The list may have been filtered, by row or by column, so what is missing from it proves nothing.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from lockprobe.model.incidents import Participant
 from lockprobe.model.locks import Lock
+from lockprobe.model.relations import grouped
 
 MOST_NAMED = 20
 
@@ -31,9 +31,7 @@ Stops = Callable[[ListedLock, ListedLock], bool]
 
 def parties_of(locks: Sequence[ListedLock], stops: Stops) -> list[Participant]:
     """`stops` says whether the second would have to wait for the first, on one target."""
-    by_target = defaultdict(list)
-    for each in locks:
-        by_target[each.target].append(each)
+    by_target = grouped((each.target, each) for each in locks)
     parties = {each.owner.id: each.owner for each in locks}
     for wanted in [each for each in locks if not each.is_granted][:1_000]:
         others = [each for each in by_target[wanted.target] if each.owner.id != wanted.owner.id]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TextIO
 
 from lockprobe.logs import unread
+from lockprobe.logs.envelopes import JSONLOG_SIGN
 from lockprobe.logs.innodb import sections
 from lockprobe.logs.innodb.deadlocks import deadlock_incident
 from lockprobe.logs.innodb.records import Schema
@@ -83,7 +84,7 @@ class LogReader:
                 lines.put_back(Line(line.number, part))
             return
         self.mentions.see(line)
-        if '"error_severity"' not in text and (opened := sections.opened_by(text)):
+        if JSONLOG_SIGN not in text and (opened := sections.opened_by(text)):
             yield from self._section(line, opened)
         elif text.rstrip().endswith("INNODB MONITOR OUTPUT") and "END OF" not in text:
             self._status_time = find_time(text)

@@ -7,6 +7,7 @@ from lockprobe.diagnosis.steps import explain_step
 from lockprobe.diagnosis.wording import listing
 from lockprobe.model.changes import ChangeKind, Comparison, Move, ScenarioMoves
 from lockprobe.model.names import Outcome
+from lockprobe.model.relations import grouped
 from lockprobe.model.results import Status
 from lockprobe.report.blocks import (
     Block,
@@ -20,7 +21,7 @@ from lockprobe.report.blocks import (
     Tone,
 )
 from lockprobe.report.details import cell_details
-from lockprobe.report.places import Places, grouped
+from lockprobe.report.places import Places
 from lockprobe.report.run import failures, servers, variations
 from lockprobe.report.run_json import Json, document, scenario_json
 

@@ -4,12 +4,13 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from lockprobe.diagnosis.steps import explain_step
 from lockprobe.diagnosis.wording import listing, plural, step_list
+from lockprobe.model.relations import grouped
 from lockprobe.model.results import Status
 from lockprobe.model.verdicts import CheckResult, Difference, ScenarioVerdict
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone
 from lockprobe.report.comparison import comparison
 from lockprobe.report.mutations import NONE_TESTED, mutation_blocks, mutation_tally
-from lockprobe.report.places import Places, grouped
+from lockprobe.report.places import Places
 from lockprobe.report.programs import output_facts
 from lockprobe.report.rerun import Rerun
 from lockprobe.report.run import failures, notes, title, variations

@@ -1,6 +1,6 @@
 """What `explore` shows: how far each cell was searched, then each finding with its order."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lockprobe.diagnosis.steps import Explanation, explain_step
@@ -13,11 +13,11 @@ from lockprobe.model.exploration import (
     ScenarioExploration,
 )
 from lockprobe.model.names import Outcome
-from lockprobe.model.races import Race
-from lockprobe.model.results import Cell, ScenarioResult, Status, StepResult, WaitEnd
+from lockprobe.model.relations import grouped
+from lockprobe.model.results import ScenarioResult, Status, StepResult, WaitEnd
 from lockprobe.report.blocks import Block, Callout, Entry, Heading, Paragraph, TableBlock, Tone
 from lockprobe.report.comparison import absent, by_params, column_heads, sweep_rows
-from lockprobe.report.places import Places, grouped
+from lockprobe.report.places import Places
 from lockprobe.report.programs import output_facts
 from lockprobe.report.races import race_facts, race_json, rate
 from lockprobe.report.remedies import remedy_report, with_remedies
@@ -145,13 +145,12 @@ def _findings(cells: Sequence[CellExploration], places: Places) -> Iterator[Bloc
 
 def _races(cells: Sequence[CellExploration], places: Places) -> Iterator[Block]:
     """The same steps are explained once, with each cell's rate."""
-    alike: dict[Hashable, list[tuple[Finding, Race, Cell]]] = {}
-    for explored in cells:
-        for finding in explored.findings:
-            if finding.race:
-                cell = explored.cell
-                key = (finding.order, str(cell.server), *cell.params.items())
-                alike.setdefault(key, []).append((finding, finding.race, cell))
+    alike = grouped(
+        ((finding.order, str(cell.server), *cell.params.items()), (finding, finding.race, cell))
+        for cell, findings in ((each.cell, each.findings) for each in cells)
+        for finding in findings
+        if finding.race
+    )
     for found in alike.values():
         finding, race, _ = found[0]
         *earlier, one, other = finding.cell.steps

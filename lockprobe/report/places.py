@@ -1,21 +1,10 @@
 """Names for cells, and for sets of them."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from lockprobe.diagnosis.wording import listing
+from lockprobe.model.relations import grouped
 from lockprobe.model.results import Cell, ScenarioResult, Server, Status
-
-K = TypeVar("K")
-V = TypeVar("V")
-
-
-def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
-    """Each key once, in order of first appearance, with all of its values."""
-    groups: dict[K, list[V]] = {}
-    for key, value in pairs:
-        groups.setdefault(key, []).append(value)
-    return groups
 
 
 class Places:

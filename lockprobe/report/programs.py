@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from lockprobe.model.names import Outcome
 from lockprobe.model.programs import ProgramResult
+from lockprobe.model.relations import grouped
 from lockprobe.model.results import ScenarioResult
 from lockprobe.report.blocks import Block, Callout, Paragraph, Tone, Verbatim
-from lockprobe.report.places import Places, grouped
+from lockprobe.report.places import Places
 from lockprobe.sql.shorten import shorten
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from lockprobe.diagnosis.wording import listing, plural, step_list
 from lockprobe.model.exploration import CellExploration, Exploration, ScenarioExploration
+from lockprobe.model.relations import grouped
 from lockprobe.model.remedies import (
     EffectKind,
     Efficacy,
@@ -16,7 +17,7 @@ from lockprobe.model.remedies import (
 )
 from lockprobe.model.results import RunResult
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
-from lockprobe.report.places import Places, grouped
+from lockprobe.report.places import Places
 from lockprobe.report.run_json import Json, cell_identity, cell_json
 
 _TITLES = {

@@ -8,11 +8,12 @@ from lockprobe.diagnosis.failures import describe_condition
 from lockprobe.diagnosis.steps import Explanation, explain_step
 from lockprobe.diagnosis.wording import plural, returned_rows
 from lockprobe.model.names import Outcome
+from lockprobe.model.relations import grouped
 from lockprobe.model.results import Cell, RunResult, ScenarioResult, Status, StepResult
 from lockprobe.report.blocks import Block, Callout, Heading, Paragraph, Tone, Verbatim
 from lockprobe.report.comparison import by_params, comparison, result_summary, results_differ
 from lockprobe.report.details import cell_details
-from lockprobe.report.places import Places, grouped
+from lockprobe.report.places import Places
 from lockprobe.report.programs import program_findings, stops
 from lockprobe.report.remedies import remedy_report
 from lockprobe.sql.shorten import shorten

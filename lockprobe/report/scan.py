@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from lockprobe.diagnosis.steps import explain_step
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.names import Outcome
+from lockprobe.model.relations import grouped
 from lockprobe.model.remedies import Efficacy, Remedy
 from lockprobe.model.scanning import NotTried, Party, ScanCell, ScanFinding, ScanKind, ScanResult
 from lockprobe.report.blocks import (
@@ -20,7 +21,6 @@ from lockprobe.report.blocks import (
     Verbatim,
 )
 from lockprobe.report.junit import Case, Suite, render_junit
-from lockprobe.report.places import grouped
 from lockprobe.report.run_json import Json, cell_json, document
 from lockprobe.sql.shorten import shorten
 

@@ -15,6 +15,7 @@ from lockprobe.engines.innodb.status import has_few_locks, read_status, read_sta
 from lockprobe.logs.innodb.keys import show
 from lockprobe.logs.innodb.transaction import InnodbLock, Transaction
 from lockprobe.model.locks import Stretch
+from lockprobe.model.relations import grouped
 
 _Held = tuple[tuple[str, ...], str]
 """An entry's key, and the mode of one lock on it."""
@@ -42,9 +43,7 @@ class HeldRecords:
             status = read_status_with_locks(self._connection, backends)
         source = self._from_data_locks if self._has_data_locks else _from_status
         theirs = (trx for trx in status.transactions if trx.thread_id == holder)
-        modes: dict[tuple[str, ...], set[str]] = {}
-        for key, mode in (held for trx in theirs for held in source(trx, wanted, layout)):
-            modes.setdefault(key, set()).add(mode)
+        modes = grouped({held for trx in theirs for held in source(trx, wanted, layout)})
         entries = (
             replace(entry, held_modes=tuple(sorted(modes.get(entry.key, ()))))
             for entry in stretch.entries

@@ -11,6 +11,7 @@ from functools import cached_property
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.protocol import Record
 from lockprobe.model.errors import ServerError
+from lockprobe.model.relations import grouped
 
 # The cache refreshes only when nobody has read it for 100 ms.
 _QUIET_SECONDS = 0.105
@@ -30,10 +31,7 @@ class LockTables:
 
     @cached_property
     def _by_id(self) -> dict[str, list[Record]]:
-        found: dict[str, list[Record]] = {}
-        for trx in self.transactions:
-            found.setdefault(str(trx.trx_id), []).append(trx)
-        return found
+        return grouped((str(trx.trx_id), trx) for trx in self.transactions)
 
 
 class TrxCache:

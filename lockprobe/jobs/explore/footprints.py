@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 
 from lockprobe.model.names import EngineName
+from lockprobe.model.relations import reached
 from lockprobe.model.values import Row
 from lockprobe.sql.drivers import is_housekeeping
 from lockprobe.sql.lexer import VERSIONED
@@ -98,16 +99,9 @@ class Dependencies:
         if statement.verb == "SELECT" or not statement.has("INSERT|UPDATE|DELETE|REPLACE|MERGE"):
             return Footprint(named, locks=statement.has("FOR|LOCK|:="), sees_locks=skips)
         # A change to a row cascades to those that refer to it, and any write checks its parents.
-        below = _closure(named, self._children)
+        below = frozenset(reached(named, self._children.__getitem__))
         changes = below if statement.has("UPDATE|DELETE|REPLACE|MERGE") else named
         parents = {parent for table in changes for parent in self._parents[table]}
         sequences = parents - self._parents.keys()
         draws_on = named | sequences if statement.has("INSERT|REPLACE|MERGE|DEFAULT") else ()
         return Footprint(below | parents, changes, frozenset(draws_on), True, skips)
-
-
-def _closure(start: Iterable[str], links: Mapping[str, set[str]]) -> frozenset[str]:
-    reached = list(start)
-    for name in reached:
-        reached += links[name].difference(reached)
-    return frozenset(reached)

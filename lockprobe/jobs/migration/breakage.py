@@ -1,13 +1,13 @@
 """What the application can no longer do, once a part of the migration is committed."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from lockprobe.diagnosis.wording import listing
 from lockprobe.jobs.migration.changes import MigrationStatement
 from lockprobe.jobs.migration.probes import Prober
 from lockprobe.model.migration import Concern, MigrationProblem, SaferForm
+from lockprobe.model.relations import grouped
 from lockprobe.model.results import StepError
 
 Committed = Sequence[tuple[int, MigrationStatement]]
@@ -40,10 +40,7 @@ class Breakage:
 
     def problems(self) -> Iterator[tuple[int, MigrationProblem]]:
         yield from self._found
-        by_place = defaultdict(list)
-        for name, place in self._lost.items():
-            by_place[place].append(name)
-        for place, names in by_place.items():
+        for place, names in grouped((place, name) for name, place in self._lost.items()).items():
             message = f"It drops or renames {listing(names)}, which running code may still use."
             yield place, MigrationProblem(Concern.BREAKAGE, message, (_CODE_FIRST,))
 

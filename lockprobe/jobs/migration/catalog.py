@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from lockprobe.model.relations import grouped, reached
 from lockprobe.model.tables import Table
 from lockprobe.sql.statement import Statement
 
@@ -54,23 +55,17 @@ class Catalog:
 
     def with_children(self, names: Iterable[str]) -> set[str]:
         """These, and all that a cascade from them could reach."""
-        reached, count = set(names), -1
-        while count < (count := len(reached)):
-            reached |= {t.name for t in self.tables for k in t.foreign_keys if k.parent in reached}
-        return reached
+        children = grouped((key.parent, t.name) for t in self.tables for key in t.foreign_keys)
+        return set(reached(names, lambda name: children.get(name, ())))
 
     def tied_to(self, names: Iterable[str]) -> set[str]:
         """Where a write to these may lock rows, by way of foreign keys."""
-        reached = self.with_children(names)
-        return reached | {
-            k.parent for t in self.tables if t.name in reached for k in t.foreign_keys
-        }
+        below = self.with_children(names)
+        return below | {k.parent for t in self.tables if t.name in below for k in t.foreign_keys}
 
     def with_parents(self, names: Iterable[str]) -> list[Table]:
-        reached, count = set(names), -1
-        while count < (count := len(reached)):
-            reached |= {k.parent for t in self.only_live(reached) for k in t.foreign_keys}
-        return self.only_live(reached)
+        parents = grouped((t.name, key.parent) for t in self.live for key in t.foreign_keys)
+        return self.only_live(reached(names, lambda name: parents.get(name, ())))
 
     def update(self, tables: Sequence[Table]) -> None:
         """A renamed table is still in use, and so is one that takes the name of one that was."""

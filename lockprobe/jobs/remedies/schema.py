@@ -6,6 +6,7 @@ from lockprobe.engines import inspector_for
 from lockprobe.engines.protocol import Reply
 from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.locks import Lock
+from lockprobe.model.relations import reached
 from lockprobe.model.script import Script
 from lockprobe.model.tables import ForeignKey, Table
 from lockprobe.runner.script_runner import ScriptRunner
@@ -38,10 +39,7 @@ class Tables:
             yield from ((key, child) for key, parent in self.parents(child) if parent is table)
 
     def is_ancestor(self, ancestor: Table, table: Table) -> bool:
-        reached = [table]
-        for each in reached:
-            reached += (parent for _, parent in self.parents(each) if parent not in reached)
-        return ancestor in reached[1:]
+        return ancestor in reached([table], lambda each: dict(self.parents(each)).values())[1:]
 
 
 def read_schema(handle: ServerHandle, script: Script) -> Tables:

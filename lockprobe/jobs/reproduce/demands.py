@@ -1,6 +1,5 @@
 """The rows that a statement looks for, and those that it inserts."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from decimal import Decimal, InvalidOperation
 from operator import eq, ge, gt, le, lt, ne
 
 from lockprobe.jobs.remedies.schema import Tables
+from lockprobe.model.relations import grouped
 from lockprobe.model.tables import Table
 from lockprobe.sql.operands import INSERTED, Operand, Operands
 from lockprobe.sql.queries import insert_of
@@ -45,9 +45,7 @@ class Demand:
     @property
     def rows(self) -> list[Values]:
         """Enough to give each value of a list, and a few of a range."""
-        by_column = defaultdict(list)
-        for test in self.tests:
-            by_column[test.column].append(test)
+        by_column = grouped((test.column, test) for test in self.tests)
         choices = {name: found for name, tests in by_column.items() if (found := _choices(tests))}
         count = min(max(map(len, choices.values()), default=1), _MOST_ROWS)
         return [{name: own[at % len(own)] for name, own in choices.items()} for at in range(count)]

@@ -1,11 +1,11 @@
 """Who waits for whom in one look, and how much of that a second look bears out."""
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from lockprobe.engines.monitor import Activity, Look
 from lockprobe.engines.protocol import WaitEdge
+from lockprobe.model.relations import grouped, reached
 
 _RESTLESS = "Two looks in a row did not show the same blocker, so none is named."
 _UNCONFIRMED = (
@@ -24,11 +24,13 @@ class WaitGraph:
 
     @classmethod
     def of(cls, look: Look) -> "WaitGraph":
-        by_waiter = defaultdict(list)
         # A connection may come or go between two queries of one look.
-        for edge in (each for each in look.edges if each.waiter in look.activities):
-            is_known = edge.blocker is None or edge.blocker in look.activities
-            by_waiter[edge.waiter].append(edge if is_known else edge.unnamed(_RESTLESS))
+        known = {None, *look.activities}
+        by_waiter = grouped(
+            (edge.waiter, edge if edge.blocker in known else edge.unnamed(_RESTLESS))
+            for edge in look.edges
+            if edge.waiter in known
+        )
         edges = {id: _holders_first(each) for id, each in by_waiter.items()}
         return cls(edges, look.activities, look.moved_on)
 
@@ -44,10 +46,7 @@ class WaitGraph:
 
     def chain(self, waiter: int) -> list[int]:
         """The waiter, then all that stand in its way, nearest first."""
-        found = [waiter]
-        for id in found:
-            found += (each for each in self.blockers(id) if each not in found)
-        return found
+        return reached([waiter], self.blockers)
 
     def unconfirmed(self, waiter: int) -> "WaitGraph":
         """This graph with no more said of one wait than a single look can vouch for."""

@@ -4,7 +4,6 @@ The list names no blocker. One is named here only where its lock is printed, or 
 can have it.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from zlib import crc32
@@ -17,6 +16,7 @@ from lockprobe.logs.innodb.transaction import THREAD, InnodbLock, Transaction
 from lockprobe.model.incidents import Incident, IncidentKind, Participant
 from lockprobe.model.locks import Lock
 from lockprobe.model.names import EngineName, LockKind
+from lockprobe.model.relations import grouped
 from lockprobe.model.scenario import Location
 
 _MOST_NAMED = 10
@@ -45,11 +45,8 @@ class TransactionList:
         self._section, self._file, self._schema = section, file, schema
         self._engine = engine_of(section.text)
         self._all = [each for each in parse_list(section.text) if each.id]
-        self._granted: dict[object, list[tuple[Transaction, InnodbLock]]] = defaultdict(list)
-        for each in self._all:
-            for lock in each.holds:
-                if not lock.waiting:
-                    self._granted[lock.place].append((each, lock))
+        held = ((each, lock) for each in self._all for lock in each.holds if not lock.waiting)
+        self._granted = grouped((lock.place, (each, lock)) for each, lock in held)
         # The count of row locks includes the one that is waited for.
         self._with_rows = [each for each in self._all if each.row_locks > _waits_for_row(each)]
         self._with_any = [each for each in self._all if each.lock_structs > bool(each.waits_for)]

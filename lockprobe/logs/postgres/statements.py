@@ -13,6 +13,7 @@ from lockprobe.logs.postgres.entry import LogEntry
 from lockprobe.logs.postgres.stretches import BETWEEN_SESSIONS, Stretches
 from lockprobe.model.incidents import Incident, Participant
 from lockprobe.model.names import EngineName, LockKind
+from lockprobe.model.relations import grouped
 from lockprobe.scenario.splices import Splice, spliced
 from lockprobe.sql.lexer import scan
 from lockprobe.sql.statement import Statement
@@ -145,9 +146,7 @@ def follow(log: Reopenable, incidents: Mapping[int, Incident], room: int) -> Acc
     )[::-1]
     if not ahead:
         return {}
-    places: dict[str, list[int]] = defaultdict(list)
-    for line_number, number, place in ahead:
-        places[incidents[number].transactions[place].id].append(line_number)
+    places = grouped((incidents[n].transactions[place].id, line) for line, n, place in ahead)
     stretches = Stretches(log, places)
     connections: dict[str, _LoggedProcess] = defaultdict(lambda: _LoggedProcess(room))
     marks: dict[tuple[int, str], _Bookmark] = {}

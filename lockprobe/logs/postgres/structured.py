@@ -6,9 +6,16 @@ import re
 from contextlib import suppress
 
 from lockprobe.logs.blocks import LONGEST
+from lockprobe.logs.envelopes import JSONLOG_SIGN
 from lockprobe.logs.lines import Line, Lines, unescape
 from lockprobe.logs.margins import Continuation
-from lockprobe.logs.postgres.entry import DEADLOCK, SERVERS_LABEL, LogEntry, from_values, is_quoted
+from lockprobe.logs.postgres.entry import (
+    DEADLOCK,
+    SERVERS_LABEL,
+    LogEntry,
+    from_values,
+    is_quoted,
+)
 
 # A driver's error object, as any language prints it: `detail: 'Process ...'`, `Detail:"..."`.
 _KEY = r"""["']?\b(?i:{})_?["']? ?[:=]>? ?(?:Some\()?"""
@@ -42,7 +49,7 @@ _CSV_NAMES = {
 
 def read_structured(first: Line, lines: Lines) -> LogEntry | None:
     """None if the line is of no such form."""
-    if '"error_severity"' in first.text:
+    if JSONLOG_SIGN in first.text:
         return _json_entry(first)
     before, quote, _ = first.text.partition(',"')
     if quote and (row := _CSV_START.search(f'{before},"')) and not SERVERS_LABEL.search(before):
@@ -55,7 +62,7 @@ def read_structured(first: Line, lines: Lines) -> LogEntry | None:
 
 def has_own_escapes(text: str) -> bool:
     """Whether they are part of its form, and are undone when it is read."""
-    return '"error_severity"' in text or bool(_OBJECT_DETAIL.search(text))
+    return JSONLOG_SIGN in text or bool(_OBJECT_DETAIL.search(text))
 
 
 def _json_entry(line: Line) -> LogEntry | None:

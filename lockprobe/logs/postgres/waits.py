@@ -8,13 +8,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from lockprobe.logs.lock_lists import MOST_NAMED
 from lockprobe.logs.postgres.locks import conflict, is_owned, stopped_by_any_holder
 from lockprobe.logs.postgres.messages import parse_tag
 from lockprobe.model.incidents import Incident, Participant
 from lockprobe.model.locks import Lock
+from lockprobe.model.relations import reached
 
 _LISTS = re.compile(r"Process(?:es)? holding the lock: ([\d, ]*)[.,] Wait queue: ([\d, ]*)\.")
-_MOST_NAMED = 20
 
 
 @dataclass
@@ -65,19 +66,19 @@ def blame(
     elif queued:
         blockers = [wait.waiter.id for wait in queued]
         lock = replace(lock, queued=True, held_mode=queued[0].mode)
-        others = {wait.waiter.id: _as_of_now(wait, holders, ahead) for wait in known[:_MOST_NAMED]}
+        others = {wait.waiter.id: _as_of_now(wait, holders, ahead) for wait in known[:MOST_NAMED]}
     else:
         suspects = holders if only_holders_matter else [*holders, *ahead]
     notes = ["The log does not show what a holder was doing, or which statement took its lock."]
     if suspects:
         notes.append("It gives no holder's mode, so it cannot tell which is in the way.")
-    if len(blockers) + len(suspects) > _MOST_NAMED:
-        notes.append(f"Only {_MOST_NAMED} of them are listed here.")
+    if len(blockers) + len(suspects) > MOST_NAMED:
+        notes.append(f"Only {MOST_NAMED} of them are listed here.")
     waiter = replace(
         waiter,
         waits_for=lock,
-        blocked_by=tuple(blockers[:_MOST_NAMED]),
-        suspects=tuple(suspects[:_MOST_NAMED]),
+        blocked_by=tuple(blockers[:MOST_NAMED]),
+        suspects=tuple(suspects[:MOST_NAMED]),
     )
     return _chain(waiter, others), notes
 
@@ -97,7 +98,7 @@ def _is_first_for_row(holder: Participant, wanted: Lock) -> bool:
 def _as_of_now(wait: OpenWait, holders: list[str], ahead: list[str]) -> Participant:
     """Those that it was behind when it was logged may have gone since."""
     if stopped_by_any_holder(parse_tag(wait.tag), wait.mode):
-        return replace(wait.waiter, blocked_by=tuple(holders[:_MOST_NAMED]))
+        return replace(wait.waiter, blocked_by=tuple(holders[:MOST_NAMED]))
     present = {*holders, *ahead}
     return replace(
         wait.waiter,
@@ -106,11 +107,8 @@ def _as_of_now(wait: OpenWait, holders: list[str], ahead: list[str]) -> Particip
     )
 
 
-def _chain(waiter: Participant, known: Mapping[str, Participant]) -> list[Participant]:
-    chain, seen = [waiter], {waiter.id}
-    for member in chain:
-        for pid in (*member.blocked_by, *member.suspects):
-            if pid not in seen:
-                seen.add(pid)
-                chain.append(known.get(pid) or Participant(pid, int(pid)))
-    return chain
+def _chain(waiter: Participant, others: Mapping[str, Participant]) -> list[Participant]:
+    known = {**others, waiter.id: waiter}
+    ahead = {pid: (*each.blocked_by, *each.suspects) for pid, each in known.items()}
+    pids = reached([waiter.id], lambda pid: ahead.get(pid, ()))
+    return [known.get(pid) or Participant(pid, int(pid)) for pid in pids]

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from lockprobe.diagnosis.wording import plural, step_name
 from lockprobe.model.names import Outcome
+from lockprobe.model.relations import grouped
 from lockprobe.model.results import Cell, RunResult, ScenarioResult
 from lockprobe.report.blocks import Heading, Paragraph, Tone, Verbatim
 from lockprobe.report.details import cell_details
@@ -12,7 +13,7 @@ from lockprobe.report.html.index import draw_indexes
 from lockprobe.report.html.page import Folded, Part, Section, Stack, render_page
 from lockprobe.report.html.spans import Span, cycles, moments, spans
 from lockprobe.report.html.timeline import draw_timeline
-from lockprobe.report.places import Places, grouped
+from lockprobe.report.places import Places
 from lockprobe.report.remedies import remedy_report
 from lockprobe.report.run import findings, servers, title
 from lockprobe.sql.shorten import shorten

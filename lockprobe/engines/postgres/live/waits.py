@@ -3,7 +3,6 @@
 A prepared transaction has no process, and goes by its transaction id with a minus sign.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
 
@@ -15,6 +14,7 @@ from lockprobe.engines.queries import query_file
 from lockprobe.logs.postgres.locks import conflict
 from lockprobe.model.locks import SAFE_SNAPSHOT, Lock
 from lockprobe.model.names import LockKind
+from lockprobe.model.relations import grouped
 
 _PREPARED = 0
 """What `pg_blocking_pids` says for any prepared transaction."""
@@ -31,12 +31,9 @@ class LockWaits:
 
     def __init__(self, connection: Connection) -> None:
         self._describe = cache(partial(describe_from_catalog, connection))
-        self._by_pid: dict[int, list[Record]] = defaultdict(list)
-        self._by_tag: dict[str, list[Record]] = defaultdict(list)
         rows = connection.query(query_file("postgres/live/contended"), [])
-        for row in rows:
-            self._by_pid[row.pid].append(row)
-            self._by_tag[row.tag].append(row)
+        self._by_pid = grouped((row.pid, row) for row in rows)
+        self._by_tag = grouped((row.tag, row) for row in rows)
         self.requests = [row for row in rows if row.blockers]
 
     def edges(self) -> list[WaitEdge]:
@@ -52,7 +49,7 @@ class LockWaits:
             unknown = _ELSEWHERE
         blockers = self._blockers(wanted)
         for blocker in blockers:
-            theirs = [row for row in self._by_pid[blocker] if row.tag == wanted.tag]
+            theirs = [row for row in self._by_pid.get(blocker, ()) if row.tag == wanted.tag]
             described = with_modes(lock, wanted, subject, theirs)
             yield WaitEdge(wanted.pid, described, blocker, blind_spot=unknown)
         if not blockers:
