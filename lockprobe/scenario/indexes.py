@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 from lockprobe.model.names import EngineName
 from lockprobe.scenario.splices import Splice
+from lockprobe.sql.definitions import definition_of
 from lockprobe.sql.statement import split
 from lockprobe.sql.words import WordRun
-
-_SORTS = ("UNIQUE", "FULLTEXT", "SPATIAL")
-_NO_NAME = ("(", "ON", "USING", "NULLS")
 
 
 @dataclass(frozen=True)
@@ -27,46 +25,12 @@ def indexes(sql: str, engine: EngineName) -> Iterator[Index]:
     # Most of a dump is rows, which are not worth tokenizing.
     if sql.startswith("INSERT") or not re.search("(?i)index|key|unique", sql):
         return
-    for statement in split(sql, engine):
-        if statement.has_at(0, "CREATE"):
-            at = statement.skip(1, "OR REPLACE", *_SORTS, "TEMPORARY", "TEMP", "UNLOGGED")
-            if statement.has_at(at, "INDEX"):
-                yield _created(statement, at + 1)
-            elif statement.has_at(at, "TABLE"):
-                table = statement.unqualified(statement.skip(at + 1, "IF NOT EXISTS"))
-                yield from _listed(statement.name(table), statement.parenthesized(), "", engine)
-        elif statement.has_at(0, "ALTER TABLE"):
-            table = statement.unqualified(statement.skip(2, "IF EXISTS", "ONLY"))
-            yield from _listed(statement.name(table), statement[table + 1 :], "ADD", engine)
-
-
-def _created(statement: WordRun, at: int) -> Index:
-    on = statement.skip(statement.place_of("ON") + 1, "ONLY")
-    table = statement.name(statement.unqualified(on))
-    name = _name(statement, statement.skip(at, "CONCURRENTLY", "IF NOT EXISTS"), table)
-    return Index(table, name, statement.start, None)
-
-
-def _listed(table: str, listing: WordRun, lead: str, engine: EngineName) -> Iterator[Index]:
-    items = listing.separated()
-    for place, item in enumerate(items):
-        if item.has_at(0, lead) and (name := _defined(item[item.skip(0, lead) :], table, engine)):
-            yield Index(table, name, item.start, _removal(items, place))
-
-
-def _defined(item: WordRun, table: str, engine: EngineName) -> str | None:
-    if item.has_at(0, "CONSTRAINT") and item.has_at(2, "UNIQUE"):
-        return item.name(1)
-    openers = (*_SORTS, "KEY", "INDEX") if engine.traits.syntax.inline_indexes else ("UNIQUE",)
-    if item.keyword(0) not in openers:
-        return None
-    return _name(item, item.skip(0, *openers, "IF NOT EXISTS"), table)
-
-
-def _name(definition: WordRun, at: int, table: str) -> str:
-    if definition.keyword(at) not in _NO_NAME:
-        return definition.name(at)
-    return "_".join([table, *(key.name(0) for key in definition.parenthesized().separated())])
+    for definition in filter(None, map(definition_of, split(sql, engine))):
+        table, runs = definition.table, [item.whole for item in definition.items]
+        for place, key in enumerate(item.key for item in definition.items):
+            if key and key.sort not in ("PRIMARY", "FOREIGN"):
+                name = key.name or "_".join([table, *(part.name(0) for part in key.parts)])
+                yield Index(table, name, runs[place].start, _removal(runs, place))
 
 
 def _removal(items: Sequence[WordRun], place: int) -> Splice | None:

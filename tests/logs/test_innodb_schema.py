@@ -1,6 +1,7 @@
 import pytest
 
 from lockprobe import InputError
+from lockprobe.logs.innodb.keys import KeyColumn
 from lockprobe.logs.innodb.schema import read_schema
 
 
@@ -40,6 +41,25 @@ def layouts(tmp_path, sql):
 )
 def test_layouts(tmp_path, sql, expected):
     assert layouts(tmp_path, sql) == expected
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        ("INTEGER UNSIGNED", KeyColumn("c", "int", unsigned=True)),
+        ("INT(4) ZEROFILL", KeyColumn("c", "int", unsigned=True)),
+        ("INT AS (CAST(1 AS UNSIGNED))", KeyColumn("c", "int")),
+        ("NUMERIC(8, 2)", KeyColumn("c", "decimal", precision=8, scale=2)),
+        ("DATETIME(3)", KeyColumn("c", "datetime", scale=3)),
+        ("CHARACTER VARYING(5)", KeyColumn("c", "varchar", charset="latin1")),
+        ("CHAR(3) COLLATE ascii_bin", KeyColumn("c", "char", charset="ascii")),
+        ("ENUM('a', 'it''s')", KeyColumn("c", "enum", members=("a", "it's"))),
+    ],
+)
+def test_types(tmp_path, declared, expected):
+    sql = f"CREATE TABLE t (c {declared}, KEY k (c)) CHARSET=latin1 PARTITION BY KEY (c)"
+    (tmp_path / "schema.sql").write_text(sql)
+    assert read_schema(tmp_path / "schema.sql")["t", "k"][0] == expected
 
 
 def test_a_file_with_no_table_is_refused(tmp_path):

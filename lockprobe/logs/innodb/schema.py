@@ -1,22 +1,29 @@
 """Finds the columns of each InnoDB index in a dump, so that logged keys can be decoded."""
 
-import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from sqlglot import exp, parse_one
-from sqlglot.errors import SqlglotError
 
 from lockprobe.logs.innodb.keys import EXPRESSION, ROW_ID, KeyColumn
 from lockprobe.logs.innodb.records import Schema
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import EngineName
 from lockprobe.scenario.files import read_sql_file
+from lockprobe.sql.definitions import Item, definition_of
 from lockprobe.sql.statement import Statement
+from lockprobe.sql.words import WordRun
 
-_TYPES = {"timestamptz": "timestamp", "boolean": "tinyint", "serial": "ubigint"}
-_UNSIGNED = ("utinyint", "usmallint", "umediumint", "uint", "ubigint", "udecimal", "udouble")
+_TYPES = {
+    **dict.fromkeys(("bool", "boolean", "int1"), "tinyint"),
+    **dict.fromkeys(("integer", "int4"), "int"),
+    **dict.fromkeys(("serial", "int8"), "bigint"),
+    **dict.fromkeys(("numeric", "dec", "fixed"), "decimal"),
+    **dict.fromkeys(("character", "nchar"), "char"),
+    "nvarchar": "varchar",
+    "int2": "smallint",
+    "real": "double",
+}
+"""By their other names."""
 _TEXT = ("char", "varchar", "tinytext", "text", "mediumtext", "longtext")
 
 
@@ -28,40 +35,30 @@ class _DefinedPart:
 
 @dataclass
 class _TableDefinition:
-    charset: str = "utf8mb4"
+    charset: str
     columns: dict[str, KeyColumn] = field(default_factory=dict)
     not_null: set[str] = field(default_factory=set)
     indexes: dict[str, list[_DefinedPart]] = field(default_factory=dict)
     unique: list[str] = field(default_factory=list)
 
-    def add(self, node: exp.Expr, name: str = "") -> None:
-        match node:
-            case exp.ColumnDef():
-                self._add_column(node)
-            case exp.Constraint() | exp.AddConstraint():
-                for each in node.expressions:
-                    self.add(each, node.name)
-            case exp.PrimaryKey():
-                self.add_index("primary", node.expressions)
-            case exp.UniqueColumnConstraint(this=exp.Schema() as key):
-                self.add_index(key.name or name, key.expressions, unique=True)
-            case exp.IndexColumnConstraint():
-                self.add_index(node.name, node.expressions)
-            case exp.ForeignKey():
-                # The server makes an index for it, unless one begins with its columns.
-                parts = list(map(_part, node.expressions))
-                if not any(index[: len(parts)] == parts for index in self.indexes.values()):
-                    self.add_index(name, node.expressions)
-
-    def add_index(self, name: str, nodes: Iterable[exp.Expr], *, unique: bool = False) -> None:
-        if not (parts := list(map(_part, nodes))):
+    def add(self, item: Item) -> None:
+        if not item.key:
+            self._add_column(item.added[item.added.skip(0, "COLUMN", "IF NOT EXISTS") :])
             return
+        sort, parts = item.key.sort, list(map(_part, item.key.parts))
+        # The server makes an index for a foreign key, unless one begins with its columns.
+        is_served = any(index[: len(parts)] == parts for index in self.indexes.values())
+        if parts and not (sort == "FOREIGN" and is_served):
+            self._add_index(sort, item.key.name, parts)
+
+    def _add_index(self, sort: str, name: str, parts: list[_DefinedPart]) -> None:
+        name = "primary" if sort == "PRIMARY" else name
         first, suffix = parts[0].column, 1
         while not name:  # The server's own rule.
             candidate = f"{first}_{suffix}" if suffix > 1 else first
             name, suffix = "" if candidate in self.indexes else candidate or "?", suffix + 1
         self.indexes[name.lower()] = parts
-        if unique:
+        if sort == "UNIQUE":
             self.unique.append(name.lower())
 
     def layouts(self) -> Iterator[tuple[str, list[KeyColumn]]]:
@@ -83,42 +80,30 @@ class _TableDefinition:
             columns = [self.columns.get(part.column, EXPRESSION) for part in parts]
             yield name, columns if clustered else [*columns, ROW_ID]
 
-    def _add_column(self, node: exp.ColumnDef) -> None:
-        charset = self.charset
-        for rule in (
-            each.kind for each in node.constraints if isinstance(each, exp.ColumnConstraint)
-        ):
-            match rule:
-                case exp.CharacterSetColumnConstraint() | exp.CollateColumnConstraint():
-                    charset = rule.this.name.lower().partition("_")[0]
-                case exp.NotNullColumnConstraint() if not rule.args.get("allow_null"):
-                    self.not_null.add(node.name.lower())
-                case exp.PrimaryKeyColumnConstraint():
-                    self.add_index("primary", [node.this])
-                case exp.UniqueColumnConstraint():
-                    self.add_index("", [node.this], unique=True)
-        if node.kind:
-            self.columns[node.name.lower()] = _column(node.name, node.kind, charset)
+    def _add_column(self, words: WordRun) -> None:
+        if len(words) < 2 or words.starts("(CONSTRAINT|CHECK|PERIOD FOR|SYSTEM VERSIONING) "):
+            return
+        name, rules = words.name(0).lower(), WordRun([words.words[at] for at in words.outermost()])
+        unsigned = rules[1:].has("UNSIGNED|ZEROFILL|^SERIAL")
+        self.columns[name] = _column(words, unsigned, _charset(rules[1:]) or self.charset)
+        if rules.has("NOT NULL"):
+            self.not_null.add(name)
+        if key := rules.find("PRIMARY|UNIQUE"):
+            self._add_index(key[0].text, "", [_DefinedPart(name)])
 
 
 def read_schema(path: Path) -> Schema:
     tables: dict[str, _TableDefinition] = {}
     for statement in read_sql_file(path, EngineName.MYSQL).statements:
-        match _parse(statement.sql):
-            case exp.Create(this=exp.Schema() as body) as create if create.kind == "TABLE":
-                setting = create.find(exp.CharacterSetProperty)
-                table = _TableDefinition(setting.name.lower()) if setting else _TableDefinition()
-                tables[body.this.name.lower()] = table
-                for node in body.expressions:
-                    table.add(node)
-            case exp.Create(this=exp.Index() as index) as create:
-                on, params = index.args.get("table"), index.args.get("params")
-                if on and params and (known := tables.get(on.name.lower())):
-                    unique = bool(create.args.get("unique"))
-                    known.add_index(index.name, params.args.get("columns") or (), unique=unique)
-            case exp.Alter() as alter if known := tables.get(alter.this.name.lower()):
-                for action in alter.actions:
-                    known.add(action)
+        # Most of a dump is rows, which are not worth tokenizing.
+        is_rows = statement.sql.startswith("INSERT")
+        if is_rows or not (found := definition_of(Statement(statement.sql, EngineName.MYSQL))):
+            continue
+        if found.options is not None and found.items:
+            tables[found.table.lower()] = _TableDefinition(_charset(found.options) or "utf8mb4")
+        if table := tables.get(found.table.lower()):
+            for item in found.items:
+                table.add(item)
     if not tables:
         raise InputError(f"{path} has no CREATE TABLE that can be read. Give a mysqldump.")
     return {
@@ -128,39 +113,23 @@ def read_schema(path: Path) -> Schema:
     }
 
 
-def _parse(sql: str) -> exp.Expr | None:
-    """None for what is no definition, or is beyond the parser. Its keys then stay undecoded."""
-    head = Statement(sql, EngineName.MYSQL, most=4).keywords
-    if head[:1] not in (["CREATE"], ["ALTER"]) or not {"TABLE", "INDEX"} & set(head):
-        return None
-    logger = logging.getLogger("sqlglot")
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        # The parser refuses some table options, and of those only the charset matters.
-        for text in (sql, sql[: sql.rfind("\n)") + 2]):
-            try:
-                if text and not isinstance(tree := parse_one(text, read="mysql"), exp.Command):
-                    return tree
-            except (SqlglotError, RecursionError):
-                continue
-        return None
-    finally:
-        logger.disabled = was_disabled
+def _charset(words: WordRun) -> str | None:
+    """A collation's name begins with its charset's."""
+    found = words.find(r"(CHARSET|CHARACTER SET|COLLATE) (= )?\S+")
+    return found[-1].unquoted.lower().partition("_")[0] if found else None
 
 
-def _part(node: exp.Expr) -> _DefinedPart:
-    node = node.this if isinstance(node, exp.Ordered) else node
-    is_prefix = isinstance(node, exp.ColumnPrefix | exp.Anonymous)
-    is_named = is_prefix or isinstance(node, exp.Column | exp.Identifier)
-    return _DefinedPart(node.name.lower() if is_named else "", is_prefix)
+def _part(words: WordRun) -> _DefinedPart:
+    name = "" if words.has_at(0, "(") else words.name(0).lower()
+    return _DefinedPart(name, is_prefix=words.has_at(1, "("))
 
 
-def _column(name: str, declared: exp.DataType, charset: str) -> KeyColumn:
-    kind = str(getattr(declared.this, "name", "")).lower()
+def _column(words: WordRun, unsigned: bool, charset: str) -> KeyColumn:
+    name, declared = words.name(0), words[words.skip(1, "NATIONAL") :]
+    kind = "varchar" if declared.has_at(1, "VARYING") else declared.name(0).lower()
     kind = _TYPES.get(kind, kind)
-    unsigned = kind in _UNSIGNED
-    kind = kind[1:] if unsigned else kind
-    params = [each.name for each in declared.expressions]
+    listed = declared.parenthesized().separated() if declared.has_at(1, "(") else []
+    params = [each.name(0) for each in listed]
     sizes = [int(each) for each in params if each.isdecimal() and len(each) < 3]
     if kind == "decimal":
         precision, scale = (*sizes, 0)[:2] if sizes else (10, 0)
