@@ -14,6 +14,8 @@ NAMES = {*FAMILIES, *EngineName}
 def picks_an_engine(node):
     if isinstance(node, ast.Attribute):
         return node.attr in EngineName.__members__
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Attribute):
+        return node.slice.attr == "family"
     compared = ast.walk(node) if isinstance(node, ast.Compare | ast.MatchValue) else ()
     return any(isinstance(each, ast.Constant) and each.value in NAMES for each in compared)
 

@@ -5,7 +5,7 @@ The functions here name all that such a folder must have.
 
 # mypy: disable-error-code="no-any-return"
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -17,11 +17,13 @@ from lockprobe.model.names import EngineName
 from lockprobe.model.script import Guards
 
 if TYPE_CHECKING:
+    from lockprobe.diagnosis.safer_forms import SaferRule
     from lockprobe.engines.inspection import Inspector
     from lockprobe.engines.monitor import Monitor
     from lockprobe.engines.racing import Racing
     from lockprobe.engines.relay import Gateway
     from lockprobe.engines.suites import SuiteHost
+    from lockprobe.model.migration import SaferForm
 
 
 def open_engine(
@@ -43,6 +45,14 @@ def inspector_for(engine: AnyEngine) -> "Inspector":
 def read_row_counts(endpoint: Endpoint, database: str) -> dict[str, int]:
     """From the server's statistics. It writes nothing, and reads none of the tables."""
     return _part(endpoint.engine, "inspector:read_row_counts")(endpoint, database)
+
+
+def safer_rules(engine: EngineName) -> "Sequence[SaferRule]":
+    return _part(engine, "safer_forms:RULES")
+
+
+def timeout_form(engine: EngineName) -> "SaferForm":
+    return _part(engine, "safer_forms:TIMEOUT")
 
 
 def racing_for(engine: AnyEngine) -> "Racing":

@@ -64,6 +64,10 @@ class Traits:
     """Where to find the deadlocks that it counts but does not show."""
     statement_log: str
     """How to have every statement logged."""
+    named_lock: tuple[str, str]
+    """How to take a lock that lasts for the session, and to let it go."""
+    keep_the_row: str
+    """The clause with which an INSERT leaves alone a row that has its key."""
 
 
 _POSTGRES = Traits(
@@ -86,6 +90,8 @@ _POSTGRES = Traits(
     party="process",
     deadlock_log="PostgreSQL describes them only in its log",
     statement_log="log_statement=all logs every statement",
+    named_lock=("SELECT pg_advisory_lock(1)", "SELECT pg_advisory_unlock(1)"),
+    keep_the_row="ON CONFLICT DO NOTHING",
 )
 _MYSQL = Traits(
     product="MySQL",
@@ -117,6 +123,8 @@ _MYSQL = Traits(
     party="transaction",
     deadlock_log="InnoDB shows only the latest; innodb_print_all_deadlocks=ON logs them all",
     statement_log="general_log=ON logs every statement, in a file to give beside this one",
+    named_lock=("DO GET_LOCK('turn', 3600)", "DO RELEASE_LOCK('turn')"),
+    keep_the_row="ON DUPLICATE KEY UPDATE {column} = {column}",
 )
 TRAITS = {
     "postgres": _POSTGRES,

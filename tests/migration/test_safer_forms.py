@@ -2,7 +2,8 @@
 
 import pytest
 
-from lockprobe.diagnosis import safer_forms
+from lockprobe.engines.innodb import safer_forms as innodb
+from lockprobe.engines.postgres import safer_forms as postgres
 
 MORE = """
 CREATE MATERIALIZED VIEW v AS SELECT generate_series(1, 9) AS id;
@@ -39,8 +40,8 @@ INNODB = [
 
 
 def test_every_form_has_a_statement_that_calls_for_it():
-    assert {rule.id for rule in safer_forms.POSTGRES} == {row[1] for row in POSTGRES}
-    assert {rule.id for rule in safer_forms.INNODB} == {row[1] for row in INNODB}
+    assert {rule.id for rule in postgres.RULES} == {row[1] for row in POSTGRES}
+    assert {rule.id for rule in innodb.RULES} == {row[1] for row in INNODB}
 
 
 def offered(cell):

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from lockprobe.diagnosis.safer_forms import COMMIT_EACH, for_queue, for_work
+from lockprobe.diagnosis.safer_forms import COMMIT_EACH, for_work
+from lockprobe.diagnosis.safer_sql import Original
 from lockprobe.diagnosis.wording import listing
+from lockprobe.engines import safer_rules, timeout_form
 from lockprobe.jobs.migration.changes import MigrationStatement
 from lockprobe.jobs.migration.gaps import blind_spots, failing, no_rows, too_few_rows, wrong_rows
 from lockprobe.jobs.migration.probes import Prober, Probing
@@ -105,8 +107,8 @@ class Judge:
         message = f"It {doing}, which takes longer the more rows there are, and the workload waits."
         inherited = self._inherited(stops)
         safer = for_work(
-            self.change.statement,
-            self.prober.catalog.tables,
+            Original(self.change.statement, self.prober.catalog.tables),
+            safer_rules(self.change.statement.engine),
             inherits=bool(inherited),
             is_batch=self.seen.batch is not None,
         )
@@ -146,7 +148,7 @@ class Judge:
             Concern.QUEUE,
             f"If a transaction is open on {listing(tables, 'or')}, it waits, and the workload "
             f"queues behind it. {bound}",
-            for_queue(self.change.statement),
+            (timeout_form(self.change.statement.engine),),
         )
 
     def _gaps(self) -> Iterator[str]:

@@ -18,12 +18,6 @@ from lockprobe.model.names import LockKind
 from lockprobe.model.tables import ForeignKey, Table
 from lockprobe.scenario.rewrite import Edit
 
-_NAMED_LOCKS = {
-    "postgres": ("SELECT pg_advisory_lock(1)", "SELECT pg_advisory_unlock(1)"),
-    "innodb": ("DO GET_LOCK('turn', 3600)", "DO RELEASE_LOCK('turn')"),
-}
-"""How each family takes a lock that lasts for the session, and lets it go."""
-
 
 def parent_first(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     """Sessions that meet among the children of one row can queue on that row instead."""
@@ -74,7 +68,7 @@ def take_turns(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
     parties = parties_of(sources, case)
     if len(parties) < 2 or any(party.wanted.kind is LockKind.ADVISORY for party in parties):
         return
-    take, release = _NAMED_LOCKS[sources.traits.family]
+    take, release = sources.traits.named_lock
     edits: list[Edit | None] = []
     for party in parties:
         transaction = sources.transaction(party.taker) or sources.of_step(party.taker.number)

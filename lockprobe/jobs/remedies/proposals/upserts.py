@@ -18,11 +18,6 @@ from lockprobe.model.traits import Traits
 from lockprobe.scenario.rewrite import Edit
 from lockprobe.sql.queries import Match
 
-_KEEP_THE_ROW = {
-    "postgres": "ON CONFLICT DO NOTHING",
-    "innodb": "ON DUPLICATE KEY UPDATE {column} = {column}",
-}
-
 
 @dataclass(frozen=True)
 class _Check:
@@ -85,7 +80,7 @@ def _check_for(sources: Sources, written: Written) -> _Check | None:
 
 def _keeping_the_row(sources: Sources, written: Written, column: str) -> Iterator[Edit | None]:
     def clause(traits: Traits) -> str:
-        return _KEEP_THE_ROW[traits.family].format(column=column)
+        return traits.keep_the_row.format(column=column)
 
     assert written.insert
     new, params = by_family(sources, written, written.statement, "on_conflict", clause)
