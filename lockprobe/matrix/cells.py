@@ -76,7 +76,8 @@ class Matrix:
         for number, scenario in enumerate(scenarios, 1):
             cells = product(combinations(scenario), levels)
             columns.append([job(handle, scenario, level, labels) for labels, level in cells])
-            if handle.is_up:
+            # A count of one tells nothing, and would be told again for each remedy that is tried.
+            if handle.is_up and len(scenarios) > 1:
                 handle.report(f"finished {scenario.name} ({number} of {len(scenarios)})")
         return columns
 

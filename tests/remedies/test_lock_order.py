@@ -95,6 +95,7 @@ steps:
     refuses = lab.server.settings.get("innodb_snapshot_isolation") == "ON"
     assert (first.kind, first.efficacy) == ("take-turns" if refuses else "lock-order", "works")
     assert (second.kind, list(dict(effects(second)))) == ("read-committed", ["lost_protection"])
+    assert second.description == "Run a and b at READ COMMITTED"
 
 
 def test_sessions_that_meet_among_one_parent_s_children_can_queue_on_it(lab):

@@ -47,6 +47,7 @@ def test_one_command_gives_the_scenario_and_the_remedies(target, folder):
     assert result.returncode == 0, result.stderr
     assert "Saved as deadlock.yaml." in result.stdout
     assert "Works" in result.stdout
+    assert "(1 of 1)" not in result.stderr
     found = json.loads((folder / "out.json").read_text())["reproduction"]
     assert (found["reproduced"], found["file"]) == (True, "deadlock.yaml")
     assert len(found["invented"]) == 4

@@ -39,7 +39,8 @@ def read_committed(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
             case.steps[each].isolation is Isolation.SERIALIZABLE for each in steps
         )
         for names in filter(None, dict.fromkeys([*singly, holders])):
-            yield _at_read_committed(names, _NOT_SERIAL if is_serializable else None)
+            are_all = all(step.session in names for step in sources.scenario.steps)
+            yield _at_read_committed(names, _NOT_SERIAL if is_serializable else None, are_all)
 
 
 def _with_a_snapshot(case: Occurrence, numbers: Sequence[int]) -> tuple[str, ...]:
@@ -50,11 +51,11 @@ def _with_a_snapshot(case: Occurrence, numbers: Sequence[int]) -> tuple[str, ...
 
 
 def _at_read_committed(
-    names: Sequence[str], effect: tuple[EffectKind, str] | None = None
+    names: Sequence[str], effect: tuple[EffectKind, str] | None, are_all: bool = False
 ) -> Proposal:
     return Proposal(
         "read-committed",
-        f"Run only {listing(names)} at READ COMMITTED",
+        f"Run {'' if are_all else 'only '}{listing(names)} at READ COMMITTED",
         "each statement gets a new snapshot, and a locking read no longer keeps new rows out"
         " of its range",
         tuple(Put(("sessions", name, "isolation"), Isolation.READ_COMMITTED) for name in names),
