@@ -17,7 +17,7 @@ from lockprobe.jobs.explore.budget import TimeShares
 from lockprobe.jobs.explore.explorer import Explorer
 from lockprobe.jobs.remedies.by_search import Searcher
 from lockprobe.jobs.remedies.search import try_remedies
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, file_errors
 from lockprobe.model.exploration import Exploration, Finding, ScenarioExploration
 from lockprobe.model.remedies import ExploredRemedies
 from lockprobe.model.scanning import ScanFinding
@@ -79,7 +79,7 @@ def save(finding: Finding | ScanFinding, folder: str | Path) -> Path:
 
 def _write(scenario: Scenario, folder: Path) -> Path:
     name = scenario.name
-    try:
+    with file_errors(f"cannot save to {folder}"):
         data = to_yaml(scenario, folder).encode()
         paths = (
             folder / (f"{name}-{copy}.yaml" if copy > 1 else f"{name}.yaml") for copy in count(1)
@@ -87,6 +87,4 @@ def _write(scenario: Scenario, folder: Path) -> Path:
         path = next(path for path in paths if not path.exists() or path.read_bytes() == data)
         if not path.exists():
             create(path, data)
-    except OSError as error:
-        raise InputError(f"cannot save to {folder}: {error.strerror}.") from None
     return path

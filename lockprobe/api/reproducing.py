@@ -7,7 +7,7 @@ from pathlib import Path
 from lockprobe.api.databases import DatabaseChoice, servers_for
 from lockprobe.api.files import create
 from lockprobe.model.defaults import REPRODUCE_TIME
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, file_errors
 from lockprobe.model.incidents import Group, IncidentKind
 from lockprobe.model.reproduction import Reproduction
 from lockprobe.report.draft import draft_scenario, reproduction_scenario
@@ -72,8 +72,6 @@ def _way_to(schema: str | Path | None, scenario: Path) -> str | None:
 
 
 def _write(path: Path, text: str) -> Path:
-    try:
+    with file_errors(f"cannot write {path}"):
         create(path, text.encode(errors="replace"))
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
     return path

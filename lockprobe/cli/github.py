@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import file_errors
 from lockprobe.report.blocks import Block, Callout, Tone
 from lockprobe.report.text import one_line
 
@@ -50,11 +50,9 @@ def annotations(blocks: Iterable[Block]) -> str:
 
 def add_to_summary(markdown: str) -> None:
     if name := os.environ.get("GITHUB_STEP_SUMMARY"):
-        try:
-            with Path(name).open("a", encoding="utf-8") as stream:
-                stream.write(f"\n{markdown}")
-        except OSError as error:
-            raise InputError(f"cannot write the job summary to {name}: {error.strerror}.") from None
+        problem = f"cannot write the job summary to {name}"
+        with file_errors(problem), Path(name).open("a", encoding="utf-8") as stream:
+            stream.write(f"\n{markdown}")
 
 
 def _escape(text: str, also: str = "") -> str:

@@ -148,7 +148,7 @@ class ConnectionHistory:
             for each in list(self._presumed)[1:]:
                 each.has_start = each.is_certain = False
             self._autocommit = self._presumed = None
-        if statement.verb in ("ROLLBACK", "ABORT"):
+        if statement.rolls_back:
             self.session.roll_back()
         self._close()
         if statement.chains:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from lockprobe.model.errors import InputError, suggest
+from lockprobe.model.errors import InputError, file_errors, suggest
 from lockprobe.model.scenario import Scenario
 from lockprobe.scenario.load import load
 
@@ -27,10 +27,8 @@ def find(names: Iterable[str | Path]) -> list[Scenario]:
     """In the order given. A file that is named twice counts once."""
     found: dict[str, Scenario] = {}
     for name in map(str, names):
-        try:
+        with file_errors(f"{name}: cannot be read"):
             files = list(_files(name))
-        except OSError as error:
-            raise InputError(f"{name}: cannot be read: {error.strerror}.") from None
         for path, shown_as in files:
             if (identity := os.path.realpath(path)) not in found:
                 found[identity] = load(path, shown_as)

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
 
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, file_errors
 from lockprobe.model.scenario import Scenario
 from lockprobe.scenario import limits, shape
 from lockprobe.scenario.build import build
@@ -26,11 +26,8 @@ _SPECIAL_TO_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\u
 def load(path: Path, shown_as: str | None = None) -> Scenario:
     """`shown_as` is what messages and locations call the file, if not its path."""
     file = shown_as or str(path)
-    try:
-        with path.open("rb") as stream:
-            data = stream.read(limits.FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{file}: cannot be read: {error.strerror}.") from None
+    with file_errors(f"{file}: cannot be read"), path.open("rb") as stream:
+        data = stream.read(limits.FILE_BYTES + 1)
     _check_size(len(data), file)
     try:
         text = data.decode("utf-8")

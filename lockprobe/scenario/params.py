@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import ByEngine, Location, Scenario, Text
 from lockprobe.scenario.mistakes import MistakeError, quote
 from lockprobe.scenario.verify import verify
-from lockprobe.scenario.words import nearest
 
 _OUTSIDE_THE_FILE = Location("--set", 0)
 
@@ -26,7 +25,7 @@ def override(scenarios: Sequence[Scenario], values: Mapping[str, Sequence[str]])
     for name, given in values.items():
         if name not in declared:
             raise InputError(
-                f"--set: no scenario has a param {quote(name)}. {nearest(name, declared)}"
+                f"--set: no scenario has a param {quote(name)}. {suggest(name, declared)}"
             )
         if not given:
             raise InputError(f"--set: {quote(name)} needs at least one value.")

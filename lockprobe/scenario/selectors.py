@@ -10,7 +10,7 @@ from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.names import GROUPS, EngineName, Isolation, version_matches, version_order
 from lockprobe.model.scenario import Point, Rule, Scenario, Selector
 from lockprobe.scenario.mistakes import MistakeError
-from lockprobe.scenario.words import ENGINE_KEYS, WordError, nearest
+from lockprobe.scenario.words import ENGINE_KEYS, WordError
 
 T = TypeVar("T")
 
@@ -84,9 +84,9 @@ def refuse_ties(
 def _with_param(selector: Selector, term: str, params: Mapping[str, Collection[str]]) -> Selector:
     name, _, label = map(str.strip, term.partition("="))
     if name not in params:
-        raise WordError(name, f"is not a param. {nearest(name, params)}")
+        raise WordError(name, f"is not a param. {suggest(name, params)}")
     if label not in params[name]:
-        raise WordError(label, f"is not a value of '{name}'. {nearest(label, params[name])}")
+        raise WordError(label, f"is not a value of '{name}'. {suggest(label, params[name])}")
     if name in dict(selector.params):
         raise WordError(term, f"is a second value of '{name}'. Give each its own selector.")
     return replace(selector, params=(*selector.params, (name, label)))

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from lockprobe.model.errors import suggest
 from lockprobe.model.scenario import Bond, Selector, Step, Together
 from lockprobe.scenario import selectors, shape
 from lockprobe.scenario.mistakes import quote
 from lockprobe.scenario.nodes import Scalar
-from lockprobe.scenario.words import located, nearest
+from lockprobe.scenario.words import located
 
 
 def together(
@@ -31,6 +32,6 @@ def _number(name: Scalar, steps: Sequence[Step]) -> int:
         raise name.mistake(f"{len(found)} steps are named {quote(name)}. Give each its own name.")
     if not found:
         names = [step.name for step in steps if step.name]
-        hint = nearest(name, names) if names else f"The steps are numbered 1 to {len(steps)}."
+        hint = suggest(name, names) if names else f"The steps are numbered 1 to {len(steps)}."
         raise name.mistake(f"{quote(name)} is not the name or number of a step. {hint}")
     return found[0].number

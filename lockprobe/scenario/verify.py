@@ -7,7 +7,7 @@ from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.programs import DB_NAMES
 from lockprobe.model.scenario import (
@@ -198,7 +198,7 @@ class _Names:
         if reference.name in self.scenario.params:
             return reference.mistake("must be declared above the param that uses it.")
         names = DB_NAMES if "." in reference.name else (*self.params, *self.savers)
-        hint = words.nearest(reference.name, names) if names else "Declare it under 'params'."
+        hint = suggest(reference.name, names) if names else "Declare it under 'params'."
         return reference.mistake(
             f"is not a param or a saved name. {hint} To keep '${{' as it is, write '\\${{'."
         )

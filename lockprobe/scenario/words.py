@@ -55,14 +55,8 @@ def one_of(word: str, valid: Collection[str], what: str) -> str:
 
 def session(word: str, sessions: Collection[str]) -> str:
     if word not in sessions:
-        raise WordError(word, f"is not a session that has a step. {nearest(word, sessions)}")
+        raise WordError(word, f"is not a session that has a step. {suggest(word, sessions)}")
     return str(word)
-
-
-def nearest(word: str, names: Collection[str]) -> str:
-    """Like `suggest`, for the user's own names, which may be in any case."""
-    same = [name for name in names if name.lower() == word.lower()]
-    return f"Did you mean '{same[0]}'?" if same else suggest(word, names)
 
 
 def duration(text: str) -> float:

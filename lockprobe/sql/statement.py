@@ -68,6 +68,10 @@ class Statement(WordRun):
         return self.verb in ("COMMIT", "END")
 
     @property
+    def rolls_back(self) -> bool:
+        return self.verb in ("ROLLBACK", "ABORT")
+
+    @property
     def chains(self) -> bool:
         """It ends one transaction and begins the next."""
         return self.ends and self.has("AND CHAIN")

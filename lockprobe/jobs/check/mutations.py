@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count, product
 
 from lockprobe.jobs.check.mutants import Mutant, mutants
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, suggest
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.scenario import Scenario
 from lockprobe.model.script import Script
@@ -15,7 +15,6 @@ from lockprobe.model.verdicts import Mutation
 from lockprobe.scenario.mistakes import MistakeError, quote
 from lockprobe.scenario.params import combinations
 from lockprobe.scenario.prepare import prepare
-from lockprobe.scenario.words import nearest
 
 
 class Mutations:
@@ -33,7 +32,7 @@ class Mutations:
                 raise MistakeError(
                     accepted.where,
                     f"{quote(accepted.value)} is not a mutation of this scenario. "
-                    + nearest(accepted.value, names),
+                    + suggest(accepted.value, names),
                 )
 
     def __iter__(self) -> Iterator[Mutation]:

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from lockprobe.jobs.check.judge import judge, meets
 from lockprobe.jobs.check.revise import Rules, revise
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, file_errors
 from lockprobe.model.results import Cell, ScenarioResult
 from lockprobe.model.scenario import Scenario, Selector, Step
 from lockprobe.model.verdicts import ScenarioVerdict
@@ -81,17 +81,17 @@ def _update(result: ScenarioResult) -> tuple[Scenario, tuple[int, ...]]:
 def _save(scenario: Scenario, path: Path) -> None:
     """Whole or not at all, and to the file that a link leads to."""
     target = path.resolve()
-    try:
-        with TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
-            draft = Path(folder, "draft")
-            with draft.open("wb") as stream:
-                stream.write(scenario.source.encode())
-                stream.flush()
-                os.fsync(stream)
-            shutil.copymode(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot update {path}: {error.strerror}.") from None
+    with (
+        file_errors(f"cannot update {path}"),
+        TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder,
+    ):
+        draft = Path(folder, "draft")
+        with draft.open("wb") as stream:
+            stream.write(scenario.source.encode())
+            stream.flush()
+            os.fsync(stream)
+        shutil.copymode(target, draft)
+        draft.replace(target)
 
 
 def _in_order(step: Step, rules: Rules) -> Rules:

@@ -10,7 +10,7 @@ from pathlib import Path
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.jobs.migration import tools
 from lockprobe.jobs.migration.tools import FLYWAY, NO_TOOL, Tool
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, file_errors
 from lockprobe.model.migration import migration_name
 
 # 001_a.down.sql, 001_a/down.sql, 001_a.rollback.sql, and Flyway's U1__a.sql
@@ -40,14 +40,12 @@ def is_folder(name: str | Path) -> bool:
 
 def require_file(name: str | Path) -> Path:
     path = Path(name)
-    try:
+    with file_errors(f"{name} cannot be read"):
         if path.is_file():
             path.open("rb").close()
             return path
         if path.exists() or str(name) == "-":
             raise InputError(f"{name} is not a plain file. Save the SQL to one, and name that.")
-    except OSError as error:
-        raise InputError(f"{name} cannot be read: {error.strerror}.") from None
     raise InputError(f"{name}: There is no such file.")
 
 

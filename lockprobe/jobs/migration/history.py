@@ -10,7 +10,7 @@ from pathlib import Path
 from lockprobe.diagnosis.wording import listing
 from lockprobe.jobs.migration.files import MigrationFile
 from lockprobe.jobs.migration.tools import is_baseline, is_repeatable
-from lockprobe.model.errors import InputError, suggest
+from lockprobe.model.errors import InputError, file_errors, suggest
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,8 @@ def _is_called(file: MigrationFile, name: str) -> bool:
 
 
 def _git(folder: Path, ref: str, *arguments: str) -> str:
-    try:
+    with file_errors("--since needs git, which cannot be run"):
         done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
-    except OSError as error:
-        raise InputError(f"--since needs git, which cannot be run: {error.strerror}.") from None
     if done.returncode:
         said = os.fsdecode(done.stderr).strip().splitlines()[:1]
         raise InputError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, file_errors
 from lockprobe.sql.statement import Statement
 
 _VERSION = re.compile(r"[VvB]?(\d+(?:[._]\d+)*)")
@@ -156,7 +156,5 @@ def _is_in_a_crate(folder: Path) -> bool:
 
 
 def _text(path: Path) -> str:
-    try:
+    with file_errors(f"{path} cannot be read"):
         return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None

@@ -130,7 +130,7 @@ class Walk:
             self.results.append(replace(result, error=reply.error))
             self._has_table_locks &= statement.verb != "UNLOCK"
             self._catalog_is_stale |= not statement.is_framing
-            if statement.verb in ("ROLLBACK", "UNLOCK"):
+            if statement.rolls_back or statement.verb == "UNLOCK":
                 self._prober.standing.clear()
         else:
             self.results.append(self._try(change, source))

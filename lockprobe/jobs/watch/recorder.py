@@ -6,7 +6,7 @@ from io import FileIO
 from pathlib import Path
 
 from lockprobe.logs.recording import to_line
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import InputError, file_errors
 from lockprobe.model.incidents import Incident
 
 _START = b'{"format":'
@@ -14,31 +14,24 @@ _START = b'{"format":'
 
 class RecordingWriter:
     def __init__(self, path: Path) -> None:
-        self._path = path
-        try:
+        self._problem = f"cannot write {path}"
+        with file_errors(self._problem):
             self._pending = _missing_newline(path)
             self._file = FileIO(path, "a", opener=_open)
-        except OSError as error:
-            raise self._cannot_write(error) from None
         self._is_on_disk = path.is_file()
 
     def append(self, incidents: Sequence[Incident]) -> None:
         if not incidents:
             return
         data, self._pending = self._pending + "".join(map(to_line, incidents)).encode(), b""
-        try:
+        with file_errors(self._problem):
             while data:
                 data = data[self._file.write(data) :]
             if self._is_on_disk:
                 os.fsync(self._file)
-        except OSError as error:
-            raise self._cannot_write(error) from None
 
     def close(self) -> None:
         self._file.close()
-
-    def _cannot_write(self, error: OSError) -> InputError:
-        return InputError(f"cannot write {self._path}: {error.strerror}.")
 
 
 def _open(name: str, flags: int) -> int:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from pathlib import Path
 
-from lockprobe.model.errors import InputError
+from lockprobe.model.errors import file_errors
 from lockprobe.model.names import EngineName
 from lockprobe.model.script import SqlFile
 from lockprobe.scenario.files import innodb, postgres
@@ -20,11 +20,9 @@ def read_sql_file(path: Path, engine: EngineName) -> SqlFile:
 
     A file is parsed again only if it has changed.
     """
-    try:
+    with file_errors(f"{path} cannot be read"):
         status = path.stat()
         return _parse(path, engine, (status.st_ino, status.st_size, status.st_mtime_ns))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 @lru_cache(maxsize=256)
