@@ -1,10 +1,14 @@
 """Whether SQL that YAML ended at a `#` or a comma was meant to go on.
 
-A tokenizer is no help here: the text may be half a statement, for an engine not yet known.
+The text may be half a statement, for an engine not yet known.
 """
 
 import re
 from collections.abc import Iterator
+from string import ascii_letters
+
+from lockprobe.model.traits import Syntax
+from lockprobe.sql.lexer import UNCLOSED, comments, tokens
 
 HASH_OPERATOR = re.compile(r"#(?:>|-(?!-)|=(?![=>]))")
 """PostgreSQL's `#>`, `#>>`, `#-` and `#=`, but not a rule of dashes or an arrow."""
@@ -37,17 +41,10 @@ _KEYWORD = re.compile(
 _WORD = re.compile(r"'[^']*'|--.*|\$\{[\w-]+\}|\b\d\w*|(\w+)")
 
 
-def _lexer(string: str) -> re.Pattern[str]:
-    """Finds parentheses, skipping strings, quoted names and comments."""
-    return re.compile(
-        rf"""{string}|"[^"]*"|`[^`]*`|(\$\w*\$).*?\1|/\*.*?\*/|--[^\n]*"""
-        r"""|(?P<unclosed>['"`]|\$\w*\$|/\*).*|[()]""",
-        re.DOTALL,
-    )
-
-
-# A backslash escapes a quote on InnoDB and, as a rule, not on PostgreSQL.
-_POSTGRES, _INNODB = _lexer(r"'[^']*'"), _lexer(r"'(?:[^'\\]|\\.)*'")
+# With the quotes of every engine. Whether a backslash escapes one is left open.
+_READINGS = [
+    Syntax("", name_quote="`", dollar_quotes=True, backslash_escapes=each) for each in (False, True)
+]
 
 
 def is_unfinished(sql: str) -> bool:
@@ -97,14 +94,14 @@ def names_if_xor(sql: str, rest: str) -> set[str] | None:
 
 
 def line_comments(sql: str) -> Iterator[tuple[int, int]]:
-    return (token.span() for token in _POSTGRES.finditer(sql) if token[0].startswith("--"))
+    return (found.span() for found in comments(sql, _READINGS[0]) if found["line"] is not None)
 
 
 def _closers(sql: str) -> Iterator[str]:
     """What would close the string or parenthesis that is left open, by each engine's reading."""
-    for lexer in (_POSTGRES, _INNODB):
-        depth, closer = 0, ""
-        for token in lexer.finditer(sql):
-            depth += {"(": 1, ")": -1}.get(token[0], 0)
-            closer = (token["unclosed"] or "").replace("/*", "*/")
-        yield closer or (")" if depth > 0 else "")
+    for syntax in _READINGS:
+        words = list(tokens(sql, syntax))
+        if words and words[-1].text == UNCLOSED:
+            yield words[-1].spelling.lstrip(ascii_letters).replace("/*", "*/")
+        else:
+            yield ")" * (sum((each.text == "(") - (each.text == ")") for each in words) > 0)

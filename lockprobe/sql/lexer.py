@@ -13,6 +13,7 @@ QUOTED = "?"
 VERSION_MARK, UNCLOSED = "version mark", "unclosed"
 
 _COMMENT_MARK = re.compile(r"/\*|\*/")
+_COMMENT = re.compile(r"(?:--|#)(?P<line>[^\n]*)|/\*(?P<block>.*?)\*/", re.DOTALL)
 # No server is as new as the version in mariadb-dump's sandbox line.
 VERSIONED = re.compile(r"/\*M?!(?!999999)\d*")
 _LETTERS = r"(?:[\w$]++|[^\s\x00-\x7f])"
@@ -65,6 +66,15 @@ def tokens(sql: str, syntax: Syntax, at: int = 0) -> Iterator[Word]:
         ):
             yield Word(UNCLOSED, start, found[0])
             return
+
+
+def comments(sql: str, syntax: Syntax) -> Iterator[re.Match[str]]:
+    """Each is searched for from the end of the word before it, which is thus its `pos`."""
+    at = 0
+    for word in tokens(sql, syntax):
+        yield from _COMMENT.finditer(sql, at, word.start)
+        at = len(sql) if word.text == UNCLOSED else word.end
+    yield from _COMMENT.finditer(sql, at)
 
 
 def _end_of_comment(sql: str, at: int, syntax: Syntax) -> int:

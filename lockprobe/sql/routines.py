@@ -12,15 +12,20 @@ _VERBS = {
 }
 
 
+def quoted_body(routine: Statement) -> Statement | None:
+    """What stands in its dollar quotes. Its words are counted from where the routine's are."""
+    for word in routine.words:
+        if word.spelling[0] == "$" and (tag := word.spelling.find("$", 1) + 1):
+            return Statement(word.spelling[tag:-tag], routine.engine, word.start + tag)
+    return None
+
+
 def inner_statements(routine: Statement) -> Iterator[Statement]:
     """Their words are counted from where the routine's are. None, if it is no routine."""
     if not routine.starts(_ROUTINE):
         return
-    body, at = routine, 1
-    for word in routine.words:
-        if word.spelling[0] == "$" and (tag := word.spelling.find("$", 1) + 1):
-            body, at = Statement(word.spelling[tag:-tag], routine.engine, word.start + tag), 0
-            break
+    body = quoted_body(routine) or routine
+    at = int(body is routine)
     while at < len(body):
         if body.keyword(at) in _VERBS and body.keyword(at - 1) in _BEFORE_A_STATEMENT:
             words = body[at : at + body[at:].place_of(";")]

@@ -7,7 +7,6 @@ which can be cancelled with nothing changed. Left to itself, the server picks th
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 from lockprobe.engines.inspection import Ask, Declaration, Examiner, Held, rows_of
 from lockprobe.model.names import EngineName
@@ -54,7 +53,7 @@ def declare(
 
     def first_accepted(clause: str, values: tuple[str, ...]) -> str | None:
         for value in values:
-            mode = examiner.wanted_mode(ddl.with_clause(clause, value), table, assignments)
+            mode = examiner.wanted_mode(_with_clause(ddl, clause, value), table, assignments)
             # For a change of engine or of partitioning, MariaDB takes these two and then copies.
             if mode is not None and not (value in _NO_REBUILD and mode == _LOCK_FOR_A_COPY):
                 return value
@@ -86,24 +85,19 @@ def own_wait(statement: Statement) -> Sequence[Word]:
     return found[-1:] if found and found[-1].text == "NOWAIT" else found[-2:]
 
 
-@dataclass(frozen=True)
-class _Ddl:
-    """ALTER TABLE or CREATE INDEX, with no limit on its wait."""
-
-    statement: Statement
-
-    def with_clause(self, clause: str, value: str) -> str:
-        statement, sql = self.statement, self.statement.sql
-        if own := statement.find(_CLAUSES[clause]):
-            return sql[: own[-1].start] + value + sql[own[-1].end :]
-        if not (head := statement.find(_ALTER)):
-            return f"{sql}\n{clause}={value}"
-        # First, because nothing may follow a command on partitions.
-        comma = "" if statement.has(f"{_ALTER} (PARTITION BY|REMOVE PARTITIONING)") else ","
-        return f"{sql[: head[-1].end]} {clause}={value}{comma}{sql[head[-1].end :]}"
+def _with_clause(ddl: Statement, clause: str, value: str) -> str:
+    sql = ddl.sql
+    if own := ddl.find(_CLAUSES[clause]):
+        return sql[: own[-1].start] + value + sql[own[-1].end :]
+    if not (head := ddl.find(_ALTER)):
+        return f"{sql}\n{clause}={value}"
+    # First, because nothing may follow a command on partitions.
+    comma = "" if ddl.has(f"{_ALTER} (PARTITION BY|REMOVE PARTITIONING)") else ","
+    return f"{sql[: head[-1].end]} {clause}={value}{comma}{sql[head[-1].end :]}"
 
 
-def _target(statement: Statement, tables: Collection[Table]) -> tuple[Table, _Ddl] | None:
+def _target(statement: Statement, tables: Collection[Table]) -> tuple[Table, Statement] | None:
+    """Its table, and itself as an ALTER TABLE or CREATE INDEX with no limit on its wait."""
     head = statement.find("|".join((_ALTER, _CREATE_INDEX, _DROP_INDEX, _OPTIMIZE)))
     table = _named(head[-1].unquoted, tables) if head else None
     if table is None:
@@ -118,7 +112,7 @@ def _target(statement: Statement, tables: Collection[Table]) -> tuple[Table, _Dd
         sql = sql[: wait[0].start] + sql[wait[-1].end :]
     if statement.prefix:
         sql = _OWN_SETTING.sub(r"\g<1>86400", sql)
-    return table, _Ddl(Statement(sql, statement.engine))
+    return table, Statement(sql, statement.engine)
 
 
 def _own(statement: Statement, clause: str) -> str | None:

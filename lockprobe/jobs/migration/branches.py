@@ -12,7 +12,7 @@ from lockprobe.engines.inspection import Ask, Inspector
 from lockprobe.jobs.migration.catalog import Catalog
 from lockprobe.jobs.migration.changes import MigrationStatement
 from lockprobe.model.script import SetupStatement
-from lockprobe.sql.lexer import scan
+from lockprobe.sql.routines import quoted_body
 from lockprobe.sql.shorten import shorten
 from lockprobe.sql.statement import Statement
 from lockprobe.sql.words import WordRun
@@ -24,7 +24,6 @@ _WORK = (
     r"(ALTER|CREATE|DROP|RENAME|TRUNCATE|LOCK|REINDEX|CLUSTER|REFRESH|OPTIMIZE"
     r"|INSERT|UPDATE|DELETE|MERGE|WITH|EXECUTE|CALL) (?!\()"
 )
-_DOLLAR_TAG = re.compile(r"\$\w*\$")
 
 
 class Branches:
@@ -75,20 +74,16 @@ class Branches:
 
 def _conditional(statement: Statement) -> Iterator[tuple[int, int]]:
     """Where each statement of its body starts and ends, from the first condition on."""
-    body, offset = statement[1:], 0
-    syntax = statement.engine.traits.syntax
-    if not syntax.bare_blocks:
-        quoted = next((word for word in statement.words if _DOLLAR_TAG.match(word.spelling)), None)
-        if quoted is None or (statement.has("LANGUAGE") and "plpgsql" not in statement.sql.lower()):
-            return
-        tag = quoted.spelling.index("$", 1) + 1
-        body, offset = WordRun(scan(quoted.spelling[tag:-tag], syntax)[0]), quoted.start + tag
+    body: WordRun | None = statement[1:]
+    if not statement.engine.traits.syntax.bare_blocks:
+        is_foreign = statement.has("LANGUAGE") and "plpgsql" not in statement.sql.lower()
+        body = None if is_foreign else quoted_body(statement)
     is_conditional = False
-    for piece in body.separated(";"):
+    for piece in body.separated(";") if body else ():
         for at, word in enumerate(piece.words):
             may_start = at == 0 or piece.keyword(at - 1) in _LEAD_IN
             if may_start and piece[at : at + 2].starts(_WORK):
                 if is_conditional:
-                    yield offset + word.start, offset + piece.end
+                    yield word.start, piece.end
                 break
             is_conditional |= word.text in _CONDITIONS

@@ -10,9 +10,8 @@ from lockprobe.model.migration import Concern
 from lockprobe.model.names import EngineName
 from lockprobe.model.scenario import Location
 from lockprobe.model.script import SetupStatement, SqlFile
-from lockprobe.sql.lexer import scan
+from lockprobe.sql.lexer import comments
 
-_COMMENT = re.compile(r"(?:--|#)(?P<line>[^\n]*)|/\*(?P<block>.*?)\*/", re.S)
 _ADDRESSED = re.compile(r"(?P<tool>lock[-_ ]?\w+)\s*(?::|(?=\saccept))\s*(?P<rest>.*)", re.I | re.S)
 _ACCEPT = re.compile(
     r"accept\s+(?P<concerns>\w+(?:\s*,\s*\w+)*)\s*(?:[-:(\u2013\u2014]+(?P<reason>.*))?",
@@ -61,15 +60,12 @@ def read_comments(file: SqlFile, text: str, engine: EngineName) -> Iterator[Comm
             first, count = last_line(each), each.data.count("\n") + 1
             lines[first : first + count] = [""] * count
     text = "\n".join(lines)
-    words = scan(text, engine.traits.syntax)[0]
     line, counted = 1, 0
-    ends, starts = [0, *(word.end for word in words)], [*(word.start for word in words), len(text)]
-    for gap_start, gap_end in zip(ends, starts, strict=True):
-        for found in _COMMENT.finditer(text, gap_start, gap_end):
-            line, counted = line + text.count("\n", counted, found.start()), found.start()
-            trails = bool(gap_start) and "\n" not in text[gap_start : found.start()]
-            content = (found["line"] or found["block"] or "").strip().lstrip("-* ")
-            yield Comment(content, Location(file.name, line), trails)
+    for found in comments(text, engine.traits.syntax):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        trails = bool(found.pos) and "\n" not in text[found.pos : found.start()]
+        content = (found["line"] or found["block"] or "").strip().lstrip("-* ")
+        yield Comment(content, Location(file.name, line), trails)
 
 
 def read_acceptance(comment: Comment) -> Acceptance | None:
