@@ -15,8 +15,7 @@ from lockprobe.diagnosis.wording import (
     step_name,
 )
 from lockprobe.model.changes import Change, ChangeKind, Move, ScenarioMoves
-from lockprobe.model.names import Isolation, Outcome
-from lockprobe.model.programs import ProgramResult
+from lockprobe.model.names import SNAPSHOT_LEVELS, Isolation, Outcome
 from lockprobe.model.results import Cell, ScenarioResult, StepResult
 from lockprobe.model.scenario import ByEngine, Scenario, Step
 from lockprobe.sql.drivers import landmarks
@@ -25,7 +24,6 @@ from lockprobe.sql.statement import Statement, main_statement, split
 
 # These follow from an earlier step's outcome. If that changed, it is the change to report.
 _KNOCK_ON = (Outcome.NOT_RUN, Outcome.ABORTED)
-_SNAPSHOT_LEVELS = (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
 
 
 def find_moves(result: ScenarioResult, levels: int) -> ScenarioMoves:
@@ -108,14 +106,10 @@ def explain_change(move: Move, change: Change) -> Explanation:
 
 
 def _explain_exit(move: Move, session: str) -> Explanation:
-    old, new = (_program(cell, session) for cell in (move.before, move.after))
+    old, new = (cell.program(session) for cell in (move.before, move.after))
     facts = [("before", old.ending), ("after", new.ending)]
     facts += (("last output", line) for line in new.output.splitlines()[-1:])
     return Explanation(f"{session} begins to fail.", tuple(facts))
-
-
-def _program(cell: Cell, session: str) -> ProgramResult:
-    return next(each for each in cell.programs if each.session == session)
 
 
 def _root_cause(cell: Cell, step: StepResult) -> Explanation | None:
@@ -128,7 +122,7 @@ def _kinds(
 ) -> Iterator[ChangeKind]:
     old, new = before.result(step.number), after.result(step.number)
     if step.is_implied and not new.error:
-        codes = [_program(cell, step.session).exit_code for cell in (before, after)]
+        codes = [cell.program(step.session).exit_code for cell in (before, after)]
         yield from [ChangeKind.FAILS] if codes[1] and not codes[0] else []
     outcomes = {old.outcome, new.outcome}
     if Outcome.UNKNOWN in outcomes or (follows_change and not outcomes.isdisjoint(_KNOCK_ON)):
@@ -203,7 +197,7 @@ def _view(cell: Cell, step: StepResult) -> str:
     uses_snapshot = (
         (is_plain and level is Isolation.REPEATABLE_READ)
         if engine.traits.locks_latest_rows
-        else level in _SNAPSHOT_LEVELS
+        else level in SNAPSHOT_LEVELS
     )
     if uses_snapshot and _has_read_in_transaction(cell, step):
         return "the snapshot of its transaction's first read"

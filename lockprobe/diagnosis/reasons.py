@@ -2,7 +2,7 @@
 
 from lockprobe.diagnosis.wording import plural
 from lockprobe.model.locks import AUTO_INC
-from lockprobe.model.names import EngineName, Isolation, LockKind
+from lockprobe.model.names import SNAPSHOT_LEVELS, EngineName, Isolation, LockKind
 from lockprobe.model.results import StepResult, Wait
 from lockprobe.sql.statement import Statement, main_statement
 
@@ -37,7 +37,7 @@ def reason(
     if is_plain and traits.locks_latest_rows and level is Isolation.SERIALIZABLE:
         return "at SERIALIZABLE even a plain SELECT share-locks every row and gap that it reads"
     # Below REPEATABLE READ a scan lets go of the rows that do not match.
-    keeps_all = traits.locks_scans and level in (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
+    keeps_all = traits.locks_scans and level in SNAPSHOT_LEVELS
     if keeps_all and taker and any(scan.full and scan.table == lock.table for scan in taker.plan):
         return (
             "it scans the whole table, and locks every row and gap that it reads, matching or not"

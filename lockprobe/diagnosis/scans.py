@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from lockprobe.diagnosis.wording import listing, step_name
-from lockprobe.model.names import EngineName, Isolation
+from lockprobe.model.names import SNAPSHOT_LEVELS, EngineName, Isolation
 from lockprobe.model.results import StepResult
 from lockprobe.sql.statement import split
 
@@ -24,6 +24,6 @@ def _effect(sql: str, level: Isolation | None, engine: EngineName) -> str | None
         each.verb in ("UPDATE", "DELETE") or each.locking_clauses for each in split(sql, engine)
     ):
         return None
-    if level in (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE):
+    if level in SNAPSHOT_LEVELS:
         return "it locks every row and gap that it passes"
     return "it can wait for a row that does not even match"

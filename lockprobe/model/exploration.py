@@ -6,7 +6,7 @@ from enum import StrEnum
 from lockprobe.model.errors import ExitCode
 from lockprobe.model.programs import ProgramResult
 from lockprobe.model.races import Race
-from lockprobe.model.results import Cell
+from lockprobe.model.results import Cell, ScenarioResult
 from lockprobe.model.scenario import Scenario
 from lockprobe.model.verdicts import Difference
 
@@ -81,6 +81,10 @@ class CellExploration:
 class ScenarioExploration:
     scenario: Scenario
     cells: tuple[CellExploration, ...]
+
+    @property
+    def result(self) -> ScenarioResult:
+        return ScenarioResult(self.scenario, tuple(each.cell for each in self.cells))
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,9 @@ class Isolation(StrEnum):
         return self.replace("-", " ").upper()
 
 
+SNAPSHOT_LEVELS = (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
+
+
 class Outcome(StrEnum):
     OK = "ok"
     BLOCKED = "blocked"

@@ -196,6 +196,11 @@ class StepResult:
         return self.is_housekeeping and not self.waits
 
     @property
+    def is_deadlocked(self) -> bool:
+        """It is a deadlock's victim, or closed a cycle that was left standing."""
+        return self.outcome is Outcome.DEADLOCK or bool(self.cycle)
+
+    @property
     def noun(self) -> str:
         """What its number counts."""
         return "step" if self.scenario_step is None else "statement"
@@ -258,6 +263,9 @@ class Cell:
     def statement(self, result: StepResult) -> StepResult:
         """The one that a summary stands for, with only its own waits."""
         return self.steps[result.number - 1] if self.summaries and result.number else result
+
+    def program(self, session: str) -> ProgramResult:
+        return next(each for each in self.programs if each.session == session)
 
     @property
     def endings(self) -> tuple["Cell", ...]:

@@ -102,7 +102,7 @@ def _level(session: str, cell: Cell) -> Entry:
 
 
 def _exit(cell: Cell, session: str) -> Entry:
-    (program,) = (each for each in cell.programs if each.session == session)
+    program = cell.program(session)
     if program.exit_code is None:
         return Entry("limit" if program.limit else "waiting", Tone.FAINT)
     return Entry(str(program.exit_code), Tone.BAD if program.exit_code else Tone.GOOD)

@@ -33,7 +33,7 @@ _CELL_FIELDS = ("engine", "version", "isolation", "params", "status", "notes")
 
 def exploration_report(exploration: Exploration) -> Iterator[Block]:
     for scenario in exploration.scenarios:
-        result = _as_result(scenario)
+        result = scenario.result
         places = Places(result)
         yield Heading(title(result))
         yield _table(scenario, result, places)
@@ -44,7 +44,7 @@ def exploration_report(exploration: Exploration) -> Iterator[Block]:
     yield from remedy_report(exploration)
     is_raced = any(cell.rounds for each in exploration.scenarios for cell in each.cells)
     yield Paragraph(f"{_RACED if is_raced else _NOT_RACED} Only this data was tried.")
-    yield from servers([_as_result(exploration.scenarios[0])])
+    yield from servers([exploration.scenarios[0].result])
 
 
 def exploration_json(exploration: Exploration) -> str:
@@ -78,10 +78,6 @@ def _cell_json(explored: CellExploration) -> Json:
         "complete": explored.is_complete,
         "findings": findings,
     }
-
-
-def _as_result(scenario: ScenarioExploration) -> ScenarioResult:
-    return ScenarioResult(scenario.scenario, tuple(each.cell for each in scenario.cells))
 
 
 def _table(scenario: ScenarioExploration, result: ScenarioResult, places: Places) -> TableBlock:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from lockprobe.diagnosis.migration_findings import MigrationFinding
+from lockprobe.diagnosis.steps import Fact
 from lockprobe.diagnosis.wording import listing, plural
 from lockprobe.model.durations import show_seconds
 from lockprobe.model.migration import (
@@ -15,8 +16,6 @@ from lockprobe.model.migration import (
 )
 from lockprobe.report.blocks import Callout, Entry, Tone
 from lockprobe.sql.shorten import shorten
-
-Fact = tuple[str, str]
 
 VERDICTS = {
     Verdict.OK: Entry("ok", Tone.GOOD),

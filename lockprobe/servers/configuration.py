@@ -20,7 +20,16 @@ def configured_targets() -> list[Target] | None:
     """None if neither place names a database."""
     if listed := os.environ.get("LOCKPROBE_DB", "").strip():
         return _parsed(_split(listed), "LOCKPROBE_DB")
-    return _from_pyproject(*project_settings())
+    table, file = project_settings()
+    where = f"{file}, [tool.lockprobe]"
+    match table.get("db"):
+        case None:
+            return None
+        case str(text):
+            return _parsed(_split(text), where)
+        case list(texts) if all(isinstance(text, str) for text in texts):
+            return _parsed(texts, where)
+    raise InputError(f'{where}: db must be a string or a list, such as ["postgres", "mysql:8.4"].')
 
 
 def project_settings() -> tuple[dict[str, object], Path]:
@@ -41,18 +50,6 @@ def project_settings() -> tuple[dict[str, object], Path]:
         if key not in SETTINGS:
             raise InputError(f"{where}: '{key}' is not a setting. {suggest(key, SETTINGS)}")
     return table, file
-
-
-def _from_pyproject(table: dict[str, object], file: Path) -> list[Target] | None:
-    where = f"{file}, [tool.lockprobe]"
-    match table.get("db"):
-        case None:
-            return None
-        case str(text):
-            return _parsed(_split(text), where)
-        case list(texts) if all(isinstance(text, str) for text in texts):
-            return _parsed(texts, where)
-    raise InputError(f'{where}: db must be a string or a list, such as ["postgres", "mysql:8.4"].')
 
 
 def _split(text: str) -> list[str]:

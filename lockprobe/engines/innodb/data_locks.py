@@ -3,7 +3,6 @@
 The status text cannot serve here: MySQL leaves out a transaction that has only shared locks.
 """
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,12 +13,10 @@ from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.layout import Layout, read_layout
 from lockprobe.engines.innodb.status import evidence, read_status, wait_of, wanted_lock
 from lockprobe.engines.protocol import OUTSIDER, Glance, Record, Refused, WaitEdge
-from lockprobe.logs.innodb.keys import show_lock_data
+from lockprobe.logs.innodb.keys import LOCK_DATA_VALUE, show_lock_data
 from lockprobe.logs.innodb.status import InnodbStatus
 from lockprobe.model.locks import AUTO_INC, Keys, Lock, Partition
 from lockprobe.model.names import LockKind
-
-_LOCK_DATA_VALUE = re.compile(r"'(?:[^']|'')*'|[^, ]+")
 
 
 @dataclass(frozen=True)
@@ -136,7 +133,7 @@ class DataLocks:
 
 
 def lock_data_values(data: str, layout: Layout) -> tuple[str, ...]:
-    pairs = zip(_LOCK_DATA_VALUE.findall(data), layout.parts, strict=False)
+    pairs = zip(LOCK_DATA_VALUE.findall(data), layout.parts, strict=False)
     return tuple(show_lock_data(text, part.column) for text, part in pairs)
 
 

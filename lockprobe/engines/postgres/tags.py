@@ -8,6 +8,7 @@ from psycopg.sql import Identifier
 from lockprobe.engines.postgres.connection import Connection
 from lockprobe.engines.protocol import Record, Refused
 from lockprobe.engines.queries import query_file
+from lockprobe.logs.postgres.locks import by_place
 from lockprobe.logs.postgres.messages import Tag, TupleContext
 from lockprobe.model.locks import TRANSACTION_END, UNIQUE_KEY, Keys, Lock, Partition
 from lockprobe.model.names import LockKind
@@ -44,12 +45,8 @@ def describe_from_catalog(connection: Connection, tag: Tag, other_database: str 
     kind = LockKind.TABLE
     lock = _on(connection, relation, kind) if relation else Lock(kind, name=name)
     if tag.locktype == "tuple" and tag.ctid:
-        return replace(lock, kind=LockKind.ROW, keys=_by_place(tag.ctid), position=tag.ctid)
+        return replace(lock, kind=LockKind.ROW, keys=by_place(tag.ctid), position=tag.ctid)
     return lock
-
-
-def _by_place(ctid: str) -> Keys:
-    return Keys(("ctid",), (literal(ctid),))
 
 
 def _on(connection: Connection, relation: Record, kind: LockKind) -> Lock:
@@ -73,7 +70,7 @@ def _transaction_wait(connection: Connection, context: TupleContext | None) -> L
 def _row(connection: Connection, relation: Record | None, ctid: str) -> Lock:
     if relation is None:
         return Lock(LockKind.ROW, position=ctid)
-    keys = _primary_key(connection, relation, ctid) or _by_place(ctid)
+    keys = _primary_key(connection, relation, ctid) or by_place(ctid)
     return replace(_on(connection, relation, LockKind.ROW), keys=keys, position=ctid)
 
 

@@ -6,11 +6,11 @@ from lockprobe.diagnosis.locks import is_shared
 from lockprobe.jobs.explain.fits import PatternFit, by_history, named, one_of, unsettled
 from lockprobe.jobs.explain.parties import ParsedParty, is_upsert
 from lockprobe.jobs.explain.patterns import gaps, rows, tables, waits
+from lockprobe.logs.innodb.records import CLUSTERED
 from lockprobe.model.incidents import Pattern
 from lockprobe.model.locks import AUTO_INC, Lock
 from lockprobe.model.names import LockKind
 
-_CLUSTERED = ("PRIMARY", "GEN_CLUST_INDEX")
 # A transaction's states: it has found its row and is changing it, or it is past a search's first.
 _CHANGING, _SCANNING = "updating or deleting", "fetching rows"
 
@@ -78,7 +78,7 @@ def _through_foreign_key(parties: Sequence[ParsedParty]) -> PatternFit | None:
     for party in led_on:
         if party.statement.verb != "DELETE" and is_shared(party.lock.wanted_mode):
             # An UPDATE may have changed a parent's key, and be looking for its children.
-            is_parent = party.statement.verb == "INSERT" or party.lock.index in _CLUSTERED
+            is_parent = party.statement.verb == "INSERT" or party.lock.index in CLUSTERED
             return one_of([rows.FOREIGN_KEY_CHECK, *([] if is_parent else [rows.CASCADE])], party)
     # MySQL 9 runs a cascade as a search of its own, in whatever state that is.
     changing = (e for e in led_on if e.member.state == _CHANGING or e.statement.verb == "DELETE")
@@ -112,7 +112,7 @@ def _upgrade(waiter: ParsedParty, *others: Pattern) -> PatternFit:
     patterns = [rows.SHARE_THEN_UPDATE, rows.DUPLICATE_THEN_UPDATE]
     if _covers_gap(waiter.lock.held_mode):
         # A foreign key check locks the record alone, and so does a duplicate in the primary key.
-        is_clustered = waiter.lock.index in _CLUSTERED
+        is_clustered = waiter.lock.index in CLUSTERED
         patterns = patterns if is_clustered else patterns[::-1]
     elif all(each.member.rows_changed != 0 for each in waiter.blockers):
         patterns.insert(0, rows.FOREIGN_KEY_PARENT)
@@ -127,7 +127,7 @@ def _between_gaps(parties: Sequence[ParsedParty]) -> PatternFit:
         return named(_move(party), party)
     patterns = [gaps.GAP_THEN_INSERT, *map(_move, movers[:1])]
     # In the primary key, a duplicate's check leaves no shared lock on a gap.
-    may_check = is_shared_gap and party.lock.index not in _CLUSTERED
+    may_check = is_shared_gap and party.lock.index not in CLUSTERED
     upserts = any(each.may_upsert or any(map(is_upsert, each.earlier)) for each in parties)
     if upserts or may_check:
         patterns.insert(0, gaps.UNIQUE_CHECK_GAP)
@@ -174,7 +174,7 @@ def _between_rows(parties: Sequence[ParsedParty]) -> PatternFit:
             also.append(named(rows.INDEX_MERGE, party))
         if party.is_in_routine:
             also.append(named(rows.ROUTINE_ORDER, party))
-        if party.member.state == _SCANNING and party.lock.index in _CLUSTERED:
+        if party.member.state == _SCANNING and party.lock.index in CLUSTERED:
             also.append(named(waits.WIDE_SCAN, party))
     order = named(rows.OPPOSITE_ORDER, parties[0])
     return unsettled(order, *also) if also else order
@@ -184,7 +184,7 @@ def _between_indexes(parties: Sequence[ParsedParty]) -> PatternFit | None:
     locks = [each.lock for each in parties]
     if len({lock.table for lock in locks}) > 1 or len({lock.index for lock in locks}) == 1:
         return None
-    party = next(each for each in parties if each.lock.index not in _CLUSTERED)
+    party = next(each for each in parties if each.lock.index not in CLUSTERED)
     if party.inserts:
         return None
     merging = [each for each in parties if _may_merge(each)]
@@ -210,7 +210,7 @@ def _may_merge(party: ParsedParty) -> bool:
 def _is_one_row(entry: Lock, row: Lock) -> bool | None:
     """An index entry has its row's primary key."""
     fields, key = (lock.keys and lock.keys.record for lock in (entry, row))
-    return set(key) <= set(fields) if fields and key and row.index in _CLUSTERED else None
+    return set(key) <= set(fields) if fields and key and row.index in CLUSTERED else None
 
 
 def _covers_gap(mode: str | None) -> bool:

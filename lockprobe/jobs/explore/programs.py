@@ -8,6 +8,7 @@ from lockprobe.model.names import EngineName
 from lockprobe.model.programs import owner
 from lockprobe.model.scenario import Scenario, SessionPins, Step, Text
 from lockprobe.runner.stepping.trace import Execution, Trace
+from lockprobe.scenario.rewrite import escaped
 from lockprobe.sql.drivers import has_text, landmarks
 
 
@@ -17,7 +18,7 @@ def as_sql(scenario: Scenario, trace: Trace, engine: EngineName) -> Scenario:
         Step(
             step.number,
             step.session,
-            {engine: Text(_as_text(sql), step.where)},
+            {engine: Text(escaped(sql), step.where)},
             step.where,
             save=step.save,
             source=step.source,
@@ -48,11 +49,7 @@ def as_turns(scenario: Scenario, statements: Sequence[Execution], engine: Engine
 def _untils(turn: Sequence[str], engine: EngineName) -> list[str]:
     """One text of its last statement, for each time that it comes."""
     matches = [
-        [_as_text(text) for sql in turn if has_text(sql, text)]
+        [escaped(text) for sql in turn if has_text(sql, text)]
         for text in landmarks(turn[-1], engine)
     ]
     return min(matches, key=len, default=[])
-
-
-def _as_text(sql: str) -> str:
-    return sql.replace("${", "\\${")

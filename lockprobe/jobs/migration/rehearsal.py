@@ -83,12 +83,12 @@ class _Rehearsal:
                 cell = replace(cell, reason=f"{where}: {error}", failure_code=error.exit_code)
         results = self._complete(walk.results, prober.catalog, prober.contents)
         if all(each.ran or each.skipped for each in results) and not cell.reason:
-            cell = self._with_unusable_workload(cell, walk.never_ran)
+            cell = self._with_unusable_workload(cell, walk.breakage.never_ran)
         notes = [*rig.notes, *on_omissions(rig.plan.omissions), *walk.notes]
         notes += on_tables(results, prober, rig.inputs.sizes)
         notes += (
             f"'{name}' gets its table's locks, but then fails on these rows: {error.message}"
-            for name, error in walk.never_ran.items()
+            for name, error in walk.breakage.never_ran.items()
             if self._inspector.blames_rows(error)
         )
         return replace(cell, statements=tuple(results), notes=tuple(notes))

@@ -23,7 +23,6 @@ from lockprobe.model.migration import (
     StatementResult,
     TableLock,
 )
-from lockprobe.model.results import StepError
 from lockprobe.model.script import SetupStatement
 
 _ITS_END = "the statement ends"
@@ -48,19 +47,14 @@ class Walk:
         self._has_table_locks = False
         self._catalog_is_stale = False
         self._branches = Branches(prober.inspector, prober.catalog)
-        self._breakage = Breakage(prober)
-
-    @property
-    def never_ran(self) -> dict[str, StepError]:
-        """The workload statements that have given an error at every point so far."""
-        return self._breakage.never_ran
+        self.breakage = Breakage(prober)
 
     def run(self, units: Sequence[Unit]) -> None:
         """Stops at the first statement that fails."""
         for unit in units:
             if not self._send(unit):
                 break
-        for place, problem in self._breakage.problems():
+        for place, problem in self.breakage.problems():
             problems = (*self.results[place].problems, problem)
             self.results[place] = replace(self.results[place], problems=problems)
 
@@ -186,7 +180,7 @@ class Walk:
                 self.results[place] = replace(self.results[place], held_until=until)
         if not all(change.statement.is_dml for _, change in self._uncommitted):
             self._read_catalog()
-            self._breakage.check(self._uncommitted)
+            self.breakage.check(self._uncommitted)
         self._locks.clear()
         self._uncommitted.clear()
         self._batch_rows = 0

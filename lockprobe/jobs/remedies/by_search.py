@@ -28,9 +28,7 @@ class Searcher:
 
     @property
     def result(self) -> ScenarioResult:
-        return ScenarioResult(
-            self.explored.scenario, tuple(each.cell for each in self.explored.cells)
-        )
+        return self.explored.result
 
     def cases(self, handle: ServerHandle) -> Iterator[Occurrence]:
         for explored in self.explored.cells:

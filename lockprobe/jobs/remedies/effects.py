@@ -36,7 +36,7 @@ class StepChange:
         harms = [*self.harms(), *(f"the wait only moves: {text}" for text in moved)]
         sessions = {self.before.steps[number - 1].session for number in problem.steps}
         for ending in (each for each in self.after.endings if each.steps):
-            if any(_deadlocks(step) for step in ending.steps if step.session in sessions):
+            if any(step.is_deadlocked for step in ending.steps if step.session in sessions):
                 was = problem.kind.replace("_", " ")
                 return (
                     "it still deadlocks" if problem.is_deadlock else f"the {was} becomes a deadlock"
@@ -182,10 +182,6 @@ def _waits(cell: Cell) -> dict[int, StepResult]:
 
 def _is_broken(scenario: Scenario, cell: Cell) -> bool:
     return any(case for ending in cell.endings for case in broken_cases(scenario, ending))
-
-
-def _deadlocks(step: StepResult) -> bool:
-    return step.outcome is Outcome.DEADLOCK or bool(step.cycle)
 
 
 def _deadlocked(cell: Cell) -> set[int]:

@@ -39,15 +39,15 @@ def before_patch(finding: Finding, patch: Patch) -> Finding:
 
 def _case(finding: Finding, ran: Cell) -> Occurrence:
     cell = replace(ran, steps=tuple(_renumbered(step, finding.order) for step in ran.steps))
-    kind, steps = ProblemKind(finding.kind), {step.number: step for step in cell.steps}
+    kind = ProblemKind(finding.kind)
     if race := finding.race:
         problem = Problem(kind, tuple(sorted(race.steps.values())))
-        return Occurrence(problem, cell, steps, tuple(_links(race)) if steps else (), is_race=True)
+        return Occurrence(problem, cell, tuple(_links(race)) if cell.steps else (), is_race=True)
     if finding.kind is FindingKind.SERIALIZATION:
         failed = [step.number for step in cell.steps if step.outcome is Outcome.SERIALIZATION]
-        return Occurrence(Problem(kind, tuple(failed[:1])), cell, steps)
+        return Occurrence(Problem(kind, tuple(failed[:1])), cell)
     shown = (case for case in cases_in(cell) if case.problem.kind is kind)
-    return next(shown, Occurrence(Problem(kind), cell, steps))
+    return next(shown, Occurrence(Problem(kind), cell))
 
 
 def _renumbered(step: StepResult, order: Sequence[int]) -> StepResult:

@@ -9,7 +9,7 @@ from pathlib import Path
 from lockprobe.model.errors import InputError
 from lockprobe.model.scenario import Scenario
 from lockprobe.scenario.find import BUILT_IN
-from lockprobe.scenario.load import reload
+from lockprobe.scenario.load import edited, reload
 from lockprobe.scenario.params import override
 from lockprobe.scenario.rewrite import Edit, Put, renumbered, rewritten
 
@@ -31,19 +31,14 @@ class Patch:
 def patch(scenario: Scenario, edits: Sequence[Edit]) -> Patch:
     """What is run is loaded from the very text that the diff leads to."""
     old, file = scenario.source, scenario.steps[0].where.file
-    bom = "\ufeff" * old.startswith("\ufeff")
-    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", old.removeprefix(bom))
-    new = rewritten(re.sub(r"\r\n?", "\n", "".join(lines)), file, edits)
-    line_end = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
-    new = bom + new.replace("\n", line_end)
-    changed = _with_params_of(scenario, reload(scenario, new))
+    changed = _with_params_of(scenario, edited(scenario, lambda text: rewritten(text, file, edits)))
     numbers = tuple(renumbered(step.number, edits) for step in scenario.steps)
     kept = [step.session for step in changed.steps if step.number in numbers]
     if kept != [step.session for step in scenario.steps]:
         raise InputError("No step can be added among steps that are aliases.")
     paths = (edit.path for edit in edits if isinstance(edit, Put))
     pinned = frozenset(path[1] for path in paths if path[0] == "sessions")
-    return Patch(changed, "".join(_diff(old, new, _name(file))), numbers, pinned)
+    return Patch(changed, "".join(_diff(old, changed.source, _name(file))), numbers, pinned)
 
 
 def _with_params_of(chosen: Scenario, changed: Scenario) -> Scenario:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from lockprobe.jobs.check.judge import ROLLED_BACK, broken_invariants
 from lockprobe.model.names import LockKind, Outcome
@@ -16,11 +17,14 @@ class Occurrence:
 
     problem: Problem
     cell: Cell
-    steps: Mapping[int, StepResult]
-    """Those that were run to bring it about."""
     links: tuple[Link, ...] = ()
     """The waits of one step, or of one deadlock."""
     is_race: bool = False
+
+    @cached_property
+    def steps(self) -> Mapping[int, StepResult]:
+        """Those that were run to bring it about."""
+        return {step.number: step for step in self.cell.steps}
 
     @property
     def on_rows(self) -> list[Link]:
@@ -40,19 +44,18 @@ class Occurrence:
 
 def cases_in(cell: Cell) -> Iterator[Occurrence]:
     """A wait that is part of a deadlock is no problem of its own."""
-    steps = {step.number: step for step in cell.steps}
     deadlocked: set[int] = set()
     for step in cell.steps:
-        if step.outcome is Outcome.DEADLOCK or step.cycle:
+        if step.is_deadlocked:
             numbers = sorted({step.number, *(link.step for link in step.cycle)})
             deadlocked.update(numbers)
             problem = Problem(ProblemKind.DEADLOCK, tuple(numbers))
-            yield Occurrence(problem, cell, steps, step.cycle or _links(step))
+            yield Occurrence(problem, cell, step.cycle or _links(step))
     for step in cell.steps:
         if step.waits and step.number not in deadlocked:
-            yield Occurrence(Problem(ProblemKind.WAIT, (step.number,)), cell, steps, _links(step))
+            yield Occurrence(Problem(ProblemKind.WAIT, (step.number,)), cell, _links(step))
         if step.outcome is Outcome.DUPLICATE_KEY and step.conflicting_step:
-            yield Occurrence(Problem(ProblemKind.DUPLICATE_KEY, (step.number,)), cell, steps)
+            yield Occurrence(Problem(ProblemKind.DUPLICATE_KEY, (step.number,)), cell)
 
 
 def broken_cases(scenario: Scenario, cell: Cell) -> Iterator[Occurrence]:
@@ -60,9 +63,7 @@ def broken_cases(scenario: Scenario, cell: Cell) -> Iterator[Occurrence]:
     is_intact = not any(step.outcome in ROLLED_BACK for step in cell.steps)
     is_judged = is_intact and any(query.sent for query in cell.after)
     if is_judged and any(broken_invariants(scenario, cell)):
-        yield Occurrence(
-            Problem(ProblemKind.INVARIANT), cell, {step.number: step for step in cell.steps}
-        )
+        yield Occurrence(Problem(ProblemKind.INVARIANT), cell)
 
 
 def _links(step: StepResult) -> tuple[Link, ...]:

@@ -13,7 +13,6 @@ from lockprobe.matrix.server_set import ServerHandle
 from lockprobe.model.errors import InputError
 from lockprobe.model.incidents import Incident
 from lockprobe.model.locks import UNIQUE_KEY
-from lockprobe.model.names import Outcome
 from lockprobe.model.reproduction import Draft, Reproduction
 from lockprobe.model.results import Cell
 from lockprobe.model.script import Script
@@ -43,7 +42,8 @@ def reproduce(
         assert draft.isolation
         scenario = loads(reproduction_scenario(incident, server.engine, dump_path, draft))
         cell = Matrix(repeat=_CONFIRMATIONS).cell(handle, scenario, draft.isolation, {})
-        return cell if all(map(_has_deadlock, cell.endings)) else None
+        deadlocks = (any(step.is_deadlocked for step in each.steps) for each in cell.endings)
+        return cell if all(deadlocks) else None
 
     player = Player(handle, dump, seconds)
     reproducer = Reproducer(player, incident, tables)
@@ -57,10 +57,6 @@ def reproduce(
             cell=found.cell,
         )
     return Reproduction(incident, server, player.runs, tuple(_missing(reproducer, incident)))
-
-
-def _has_deadlock(cell: Cell) -> bool:
-    return any(step.outcome is Outcome.DEADLOCK or step.cycle for step in cell.steps)
 
 
 def _absent(incident: Incident, tables: Tables, schema: Path | None) -> Iterator[str]:

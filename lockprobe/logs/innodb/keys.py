@@ -1,5 +1,6 @@
 """Decodes the bytes of an InnoDB index record into column values."""
 
+import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from lockprobe.logs.innodb.transaction import Field
 from lockprobe.model.values import Value, literal
 
 INTEGER_TYPES = {"tinyint", "smallint", "mediumint", "int", "bigint"}
+LOCK_DATA_VALUE = re.compile(r"'(?:[^']|'')*'|[^, ]+")
 
 _CODECS = {
     "utf8": "utf-8",

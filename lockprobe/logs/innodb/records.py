@@ -12,7 +12,7 @@ from lockprobe.model.names import LockKind
 Schema = Mapping[tuple[str, str], Sequence[KeyColumn]]
 """By table and index, in lower case: the columns that each record begins with."""
 
-_CLUSTERED = ("PRIMARY", "GEN_CLUST_INDEX")
+CLUSTERED = ("PRIMARY", "GEN_CLUST_INDEX")
 _SYSTEM_FIELDS = [6, 7]
 """The sizes of the transaction id and the roll pointer, which follow a row's key."""
 _SIZES = {"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8, "date": 3}
@@ -65,7 +65,7 @@ class LockReader:
             return None
         if columns and _fits(record.fields, columns):
             return Keys(names, tuple(map(show, record.fields, columns)))
-        fields = _row_key(record.fields) if lock.index in _CLUSTERED else record.fields
+        fields = _row_key(record.fields) if lock.index in CLUSTERED else record.fields
         self.notes.append(
             _NO_SCHEMA
             if self.schema is None

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import groupby
 
+from lockprobe.logs.innodb.keys import LOCK_DATA_VALUE
 from lockprobe.logs.innodb.transaction import InnodbLock
 from lockprobe.logs.lines import find_time
 from lockprobe.logs.lock_lists import MOST_NAMED, ListedLock, parties_of
@@ -17,7 +18,6 @@ ENGINE = EngineName.MYSQL
 """MariaDB's tables cannot be told from MySQL's."""
 
 _SUPREMUM = "supremum pseudo-record"
-_KEY_VALUE = re.compile(r"'(?:[^']|'')*'|[^, ]+")
 _NUMBER = re.compile(r"[0-9]{1,20}")
 _WAITER = ("waiting_", "requesting_")
 _TRX_ID = "trx_id engine_transaction_id"
@@ -152,7 +152,7 @@ def _listed(row: Row) -> ListedLock:
     is_on_table = row.get("lock_type") == "TABLE" or ("index_name" in row and not lock.index)
     if not is_on_table:
         is_gap = data == _SUPREMUM or lock.kind is LockKind.GAP
-        record = None if data == _SUPREMUM else tuple(_KEY_VALUE.findall(data))
+        record = None if data == _SUPREMUM else tuple(LOCK_DATA_VALUE.findall(data))
         keys = Keys((), record) if data else None
         lock = replace(lock, kind=LockKind.GAP if is_gap else LockKind.ROW, keys=keys)
     # Each page has a supremum, and only the lock's id says which page it is.

@@ -42,7 +42,7 @@ def logged_lock(tag: Tag, mode: str, context: TupleContext | None) -> Lock:
         table = context.relation if context else None
         name = None if table else f"relation {tag.relation}"
         # Whoever has a tuple lock is first in the queue for the row, and is itself waiting.
-        keys = _ctid(tag.ctid)
+        keys = by_place(tag.ctid)
         return Lock(
             LockKind.ROW, table, None, name, mode, keys=keys, queued=True, position=tag.ctid
         )
@@ -52,11 +52,13 @@ def logged_lock(tag: Tag, mode: str, context: TupleContext | None) -> Lock:
             return Lock(LockKind.TRANSACTION, name=name)
         if context.is_key_check:
             return Lock(LockKind.TRANSACTION, context.relation, name=UNIQUE_KEY)
-        return Lock(LockKind.ROW, context.relation, keys=_ctid(context.ctid), position=context.ctid)
+        return Lock(
+            LockKind.ROW, context.relation, keys=by_place(context.ctid), position=context.ctid
+        )
     if tag.relation is not None:
         return Lock(LockKind.TABLE, name=f"relation {tag.relation}", wanted_mode=mode)
     return Lock(LockKind.METADATA, name="a catalog object", wanted_mode=mode)
 
 
-def _ctid(ctid: str) -> Keys:
+def by_place(ctid: str) -> Keys:
     return Keys(("ctid",), (literal(ctid),))

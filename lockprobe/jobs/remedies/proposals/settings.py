@@ -8,11 +8,10 @@ from lockprobe.jobs.remedies.problems import Occurrence
 from lockprobe.jobs.remedies.proposals.proposal import Proposal
 from lockprobe.jobs.remedies.sources import Sources
 from lockprobe.model.locks import AUTO_INC
-from lockprobe.model.names import Isolation, LockKind
+from lockprobe.model.names import SNAPSHOT_LEVELS, Isolation, LockKind
 from lockprobe.model.remedies import EffectKind, ProblemKind
 from lockprobe.scenario.rewrite import Put
 
-_KEEP_A_SNAPSHOT = (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
 _NOT_SERIAL = (
     EffectKind.LOST_PROTECTION,
     "the transactions need no longer end as if they had run one after the other",
@@ -47,7 +46,7 @@ def _with_a_snapshot(case: Occurrence, numbers: Sequence[int]) -> tuple[str, ...
     """The sessions of those steps that ran at REPEATABLE READ or above."""
     steps = (case.steps[number] for number in numbers)
     working = (step for step in steps if step.row_count is not None or step.waits or step.error)
-    return tuple(sorted({step.session for step in working if step.isolation in _KEEP_A_SNAPSHOT}))
+    return tuple(sorted({step.session for step in working if step.isolation in SNAPSHOT_LEVELS}))
 
 
 def _at_read_committed(
