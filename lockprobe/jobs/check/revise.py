@@ -6,6 +6,7 @@ from itertools import product
 
 from lockprobe.jobs.check.fit import fit
 from lockprobe.jobs.check.judge import allowed, meets, observed
+from lockprobe.matrix.cells import Matrix
 from lockprobe.model.errors import ExitCode, InputError
 from lockprobe.model.names import GROUPS, EngineName, Isolation, Outcome, series
 from lockprobe.model.results import Cell
@@ -15,8 +16,6 @@ from lockprobe.scenario.selectors import choose, covers
 
 Allowed = tuple[Expectation, ...]
 Rules = dict[Selector, Allowed]
-
-_USUAL_LEVELS = (Isolation.READ_COMMITTED, Isolation.REPEATABLE_READ)
 
 
 def revise(scenario: Scenario, cells: Sequence[Cell]) -> dict[int, Rules]:
@@ -76,7 +75,7 @@ def _rules(
         rule = choose(step.expect, point)
         # A cell that was not run keeps what it had, if only the `ok` of having no rule.
         # Two kinds would cost selectors that nobody wants, unless a rule shows that somebody does.
-        is_rare = level not in _USUAL_LEVELS and not (rule and rule.selector.isolation)
+        is_rare = level not in Matrix.levels and not (rule and rule.selector.isolation)
         has_stand_in = engine not in engines and any(each in engines for each in engine.kin)
         is_free = point not in ran and (is_rare or (has_stand_in and not rule))
         (free if is_free else required)[point] = changes.get(

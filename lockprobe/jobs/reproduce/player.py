@@ -1,7 +1,7 @@
 """Plays drafts on the user's schema, until the time is up."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import count
 from time import monotonic
 
 from lockprobe.jobs.explore.cell import read_schema
@@ -56,11 +56,8 @@ class Player:
 
 def _bound(steps: Sequence[DraftStep]) -> tuple[BoundStep, ...]:
     """Only those in which a party waited have names."""
-    sent: Counter[str] = Counter()
-    bound = []
-    for number, step in enumerate(steps, 1):
-        bound.append(
-            BoundStep(step.session, sent[step.session], (step.sql,), NOWHERE, number, step.name)
-        )
-        sent[step.session] += 1
-    return tuple(bound)
+    ordinals = {step.session: count() for step in steps}
+    return tuple(
+        BoundStep(step.session, next(ordinals[step.session]), (step.sql,), NOWHERE, at, step.name)
+        for at, step in enumerate(steps, 1)
+    )

@@ -9,6 +9,7 @@ from lockprobe.logs.innodb.transaction import THREAD, Transaction, parse_transac
 
 _LIST_HEADER = "\nLIST OF TRANSACTIONS FOR EACH SESSION:\n"
 _DEADLOCK_HEADER = "\nLATEST DETECTED DEADLOCK\n"
+_TRANSACTIONS_HEADER = "\n------------\nTRANSACTIONS\n"
 _LIST_END = "\n--------\nFILE I/O\n"
 _TRUNCATED = "... truncated...\n"
 _LIST_ENTRY = re.compile(r"^(?=---TRANSACTION )", re.MULTILINE)
@@ -48,11 +49,15 @@ def parse_list(listing: str) -> tuple[Transaction, ...]:
     return tuple(map(parse_transaction, _LIST_ENTRY.split(listing)[1:]))
 
 
+def deadlock_section(text: str) -> str:
+    """Only before the transaction list, whose statements may quote anything."""
+    section = text.partition(_TRANSACTIONS_HEADER)[0].partition(_DEADLOCK_HEADER)[2]
+    return section.removeprefix("------------------------\n")
+
+
 def parse_latest_deadlock(text: str, sent: Mapping[int, str] | None = None) -> Deadlock | None:
-    _, header, section = _flatten_statements(text, sent or {}).partition(_DEADLOCK_HEADER)
-    return (
-        parse_deadlock(section.partition("\n------------\nTRANSACTIONS\n")[0]) if header else None
-    )
+    section = deadlock_section(_flatten_statements(text, sent or {}))
+    return parse_deadlock(section) if section else None
 
 
 def parse_deadlock(section: str) -> Deadlock:

@@ -6,13 +6,11 @@ from dataclasses import replace
 from lockprobe.engines.innodb.connection import Connection
 from lockprobe.engines.innodb.live.memory import Memory, label
 from lockprobe.engines.innodb.status import cycle_link
-from lockprobe.logs.innodb.status import parse_deadlock
+from lockprobe.logs.innodb.status import deadlock_section, parse_deadlock
 from lockprobe.logs.innodb.transaction import Transaction
 from lockprobe.model.incidents import Incident, IncidentKind, Participant
 from lockprobe.model.names import EngineName
 
-_START = "\nLATEST DETECTED DEADLOCK\n------------------------\n"
-_END = "\n------------\nTRANSACTIONS\n"
 _TIME = re.compile(r"\d{4}-\d\d-\d\d +\d\d?:\d\d:\d\d")
 _EARLIER = (
     "InnoDB shows only the statements that were waiting. Earlier ones, which took the locks, are"
@@ -28,9 +26,7 @@ class LatestDeadlock:
         self._incident: Incident | None = None
 
     def read(self, status: str) -> Incident | None:
-        # Only before the transaction list, whose statements may quote anything.
-        section = status.partition(_END)[0].partition(_START)[2]
-        if not section:
+        if not (section := deadlock_section(status)):
             return None
         if not (self._incident and self._incident.raw == section):
             self._incident = self._describe(section)
