@@ -96,7 +96,7 @@ def read_schema(path: Path) -> Schema:
     tables: dict[str, _TableDefinition] = {}
     for statement in read_sql_file(path, EngineName.MYSQL).statements:
         # Most of a dump is rows, which are not worth tokenizing.
-        is_rows = statement.sql.startswith("INSERT")
+        is_rows = Statement(statement.sql, EngineName.MYSQL, most=1).is_dml
         if is_rows or not (found := definition_of(Statement(statement.sql, EngineName.MYSQL))):
             continue
         if found.options is not None and found.items:
