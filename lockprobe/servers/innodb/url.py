@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lockprobe.model.errors import InputError, suggest
-from lockprobe.servers.recipe import Options
 from lockprobe.servers.urls import Url, port_number
+
+Options = dict[str, str | int | bool]
 
 KNOWN = (
     *("host", "port", "user", "password", "unix_socket", "connect_timeout"),
