@@ -26,5 +26,5 @@ class ResultSet:
                 len(each) if isinstance(each, str | bytes) else 8 for each in row
             )
 
-    def as_reply(self) -> Reply:
-        return Reply(self._columns, tuple(self._rows), rows_left_out=self._left_out)
+    def as_reply(self, affected: int | None = None) -> Reply:
+        return Reply(self._columns, tuple(self._rows), affected, rows_left_out=self._left_out)

@@ -34,7 +34,7 @@ class SuiteCatalog:
 
 
 class Reader(Protocol):
-    """A connection to one of the suite's databases. It gives up on a lock, with Refused."""
+    """Of one of the suite's databases. It connects at need, and gives up on a lock with Refused."""
 
     def catalog(self) -> SuiteCatalog: ...
 

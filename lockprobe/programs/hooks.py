@@ -42,6 +42,7 @@ class _Hooks:
         self._place = __import__("_lockprobe_stacks")._place
         self._file = os.environ[VARIABLE]
         self._test: str | None = None
+        self._latest = ""
         self._serial = 0
         self._commits: dict[int, int] = {}
         self._kinds: dict[int, tuple[str, Any]] = {}
@@ -77,12 +78,8 @@ class _Hooks:
         test = name or self._test
         if phase not in ("", "(call)"):
             return test, None, None
-        stack, kinds = _stack(), []
-        for frame in stack:
-            known = self._kinds.get(id(frame.f_code))
-            if known is None:
-                known = self._kinds[id(frame.f_code)] = _kind(frame), frame.f_code
-            kinds.append(known[0])
+        stack, known = _stack(), self._kinds.get
+        kinds = [(known(id(frame.f_code)) or self._learn(frame))[0] for frame in stack]
         # What the runner sends around a test, such as its own transaction, has no test above it.
         if "fixture" in kinds or ("runner" in kinds and not (test and "test" in kinds)):
             return test, None, None
@@ -97,18 +94,27 @@ class _Hooks:
         line = place and f"{place[0]}:{place[1]}"
         return test, line, f"{test} {call}" if place or not tests else None
 
+    def _learn(self, frame: FrameType) -> tuple[str, Any]:
+        return self._kinds.setdefault(id(frame.f_code), (_kind(frame), frame.f_code))
+
     def _note(self, driver: Any, unit: Callable[[str], Any]) -> None:
         try:
             test, place, call = self._caller()
             fields = (str(_backend(driver)), test, place, call, *unit(call or ""))
             note = "\0".join([each or "" for each in fields]).replace("\n", " ")
-            file = os.open(self._file, os.O_WRONLY | os.O_APPEND)
-            try:
-                os.write(file, f"{note}\n".encode(errors="surrogatepass"))
-            finally:
-                os.close(file)
+            if note != self._latest:
+                self._write(note)
+                self._latest = note
         except Exception:  # No fault of lockprobe's may fail a test.
             pass
+
+    def _write(self, note: str) -> None:
+        """The file is not kept open: a daemon would close it, and give its number to another."""
+        file = os.open(self._file, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(file, f"{note}\n".encode(errors="surrogatepass"))
+        finally:
+            os.close(file)
 
     # The patches
 
@@ -151,11 +157,12 @@ class _Hooks:
     def _patch_cursor(self, module: Any) -> None:
         execute = module.CursorWrapper._execute_with_wrappers
 
-        def noting(cursor: Any, *args: Any, **kwargs: Any) -> Any:
-            blocks = filter(None, vars(cursor.db).get("_lockprobe", ()))
-            serial, place = next(blocks, (None, None))
-            self._note(cursor.db.connection, lambda call: (serial and f"{serial} {call}", place))
-            return execute(cursor, *args, **kwargs)
+        def noting(cursor: Any, sql: Any, *args: Any, **kwargs: Any) -> Any:
+            if not (isinstance(sql, str) and sql.startswith("RELEASE ")):  # Its name says it all.
+                db = cursor.db
+                serial, place = next(filter(None, vars(db).get("_lockprobe", ())), (None, None))
+                self._note(db.connection, lambda call: (serial and f"{serial} {call}", place))
+            return execute(cursor, sql, *args, **kwargs)
 
         module.CursorWrapper._execute_with_wrappers = noting
 

@@ -1,19 +1,18 @@
 """Reads what hooks.py says of each connection's next statement."""
 
 import os
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import mkstemp
 from threading import Lock
+from typing import NamedTuple
 
 from lockprobe.model.scenario import Location
 
 _CHUNK = 16 * 1024
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(NamedTuple):
     test: str | None
     source: Location | None
     call: str | None
@@ -29,8 +28,7 @@ class Notes:
 
     def __init__(self, folder: Path) -> None:
         self._folder = f"{folder}{os.sep}"
-        self._file = NamedTemporaryFile(prefix="lockprobe.notes.", buffering=0)  # noqa: SIM115
-        self.path = self._file.name
+        self._file, self.path = mkstemp(prefix="lockprobe.notes.")
         self._rest = b""
         self._latest: dict[int, bytes] = {}
         self._lock = Lock()
@@ -38,7 +36,7 @@ class Notes:
     def latest(self, backend: int) -> Note | None:
         """It holds until the next: a driver may send several statements for one."""
         with self._lock:
-            while len(data := self._file.read(_CHUNK)) == _CHUNK:
+            while len(data := os.read(self._file, _CHUNK)) == _CHUNK:
                 self._rest += data
             *lines, self._rest = (self._rest + data).split(b"\n")
             for line in lines:
@@ -51,15 +49,18 @@ class Notes:
             self._latest.pop(backend, None)
 
     def close(self) -> None:
-        self._file.close()
+        os.close(self._file)
+        Path(self.path).unlink(missing_ok=True)
 
 
 @lru_cache(maxsize=64)
 def _parse(line: bytes, folder: str) -> Note:
-    def location(place: str | None) -> Location | None:
-        file, _, number = (place or "").rpartition(":")
-        return Location(file.removeprefix(folder), int(number)) if place else None
+    _, test, place, call, unit, origin = line.decode(errors="surrogatepass").split("\0")
+    source, start = _location(place, folder), _location(origin, folder)
+    return Note(test or None, source, call or None, unit or None, start)
 
-    fields = line.decode(errors="surrogatepass").split("\0")
-    _, test, place, call, unit, origin = (each or None for each in fields)
-    return Note(test, location(place), call, unit, location(origin))
+
+@lru_cache(maxsize=1024)
+def _location(place: str, folder: str) -> Location | None:
+    file, _, number = place.rpartition(":")
+    return Location(file.removeprefix(folder), int(number)) if place else None

@@ -135,14 +135,12 @@ class Insert:
 
 
 def insert_of(statement: Statement) -> Insert | None:
-    start = statement.place_of("VALUES", "SELECT")
-    if statement.keyword(0) not in ("INSERT", "REPLACE") or start == len(statement):
+    is_insert = statement.keyword(0) in ("INSERT", "REPLACE")
+    if not is_insert or (start := statement.place_of("VALUES", "SELECT")) == len(statement):
         return None
     end = statement.place_of("RETURNING")
-    conflict = next(
-        (at for at in statement.outermost() if statement[at : at + 2].starts(_ON_CONFLICT)),
-        end,
-    )
+    ons = (at for at in statement.outermost() if statement.keyword(at) == "ON")
+    conflict = next((at for at in ons if statement[at : at + 2].starts(_ON_CONFLICT)), end)
     table = statement.unqualified(statement.skip(1, "LOW_PRIORITY", "IGNORE", "INTO"))
     columns = _names(statement[:start])
     return Insert(

@@ -1,7 +1,7 @@
 """One statement of the user's, and what sort it is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
@@ -21,6 +21,7 @@ _STANDS_ALONE = (
     r"|REINDEX (\( [^)]*\) )?(SCHEMA|DATABASE|SYSTEM)|(CREATE|DROP) (UNIQUE )?INDEX CONCURRENTLY"
     r"|(REINDEX|ALTER TABLE .* DETACH PARTITION)( .*)? CONCURRENTLY) "
 )
+_PLAIN_VERB = re.compile(r"\s*(?!(?i:SET)\b)([A-Za-z]+)(?:\s|$)")
 _LEVEL = re.compile("READ[ -](UN)?COMMITTED|REPEATABLE[ -]READ|SERIALIZABLE")
 _EVENTS = {
     "INSERT": {"INSERT"},
@@ -33,35 +34,58 @@ _BEFORE_A_TABLE = {"INTO", "FROM", "ONLY", "IGNORE", "LOW_PRIORITY", "HIGH_PRIOR
 
 
 class Statement(WordRun):
+    """It is cut into words only when asked for more than its verb, which often tells its sort."""
+
     def __init__(
         self, sql: str, engine: EngineName, offset: int = 0, most: int | None = None
     ) -> None:
         """`offset` is its place in a longer text, from whose start its words are then counted.
 
-        `most` limits the words that are read: the first few tell its sort, and a dump's INSERT
-        has a million.
+        `most` limits the words that are read, since a dump's INSERT has a million.
         """
-        self.sql, self.engine, self.offset = sql, engine, offset
-        words, self.is_readable = scan(sql, engine.traits.syntax, most)
-        if offset:
-            words = [Word(text, start + offset, spelling) for text, start, spelling in words]
-        whole = WordRun(words)
-        start = whole.place_of("FOR") + 1 if whole.has_at(0, "SET STATEMENT") else 0
-        self.prefix = whole[:start].text
+        self.sql, self.engine, self.offset, self._most = sql, engine, offset, most
+        if plain := _PLAIN_VERB.match(sql):
+            self.verb = plain[1].upper()
+        else:
+            self.verb = next((word.text for word in self.words if word.text != "("), "")
+
+    @cached_property
+    def _scanned(self) -> tuple[list[Word], bool]:
+        words, is_readable = scan(self.sql, self.engine.traits.syntax, self._most)
+        if self.offset:
+            words = [word._replace(start=word.start + self.offset) for word in words]
+        return words, is_readable
+
+    @cached_property
+    def words(self) -> Sequence[Word]:  # type: ignore[override]
+        words = self._scanned[0]
+        has_prefix = [word.text for word in words[:2]] == ["SET", "STATEMENT"]
+        return words[WordRun(words).place_of("FOR") + 1 :] if has_prefix else words
+
+    @property
+    def prefix(self) -> str:
         """MariaDB's `SET STATEMENT ... FOR`, which does not count among the words."""
-        super().__init__(words[start:])
-        self.verb = next((word.text for word in self.words if word.text != "("), "")
+        whole = self._scanned[0]
+        return WordRun(whole[: len(whole) - len(self.words)]).text
+
+    @property
+    def is_readable(self) -> bool:
+        return self._scanned[1]
+
+    def is_sort(self, pattern: str) -> bool:
+        """`starts`, for a pattern that spells out every verb that it can start with."""
+        return self.verb in pattern and self.starts(pattern)
 
     # Its part in a transaction
 
     @property
     def begins(self) -> bool:
-        return self.starts(f"({_BEGIN}|XA START|XA BEGIN) ")
+        return self.is_sort(f"({_BEGIN}|XA START|XA BEGIN) ")
 
     @property
     def ends(self) -> bool:
         ending = f"({_END}|PREPARE TRANSACTION|XA COMMIT|XA ROLLBACK) "
-        return self.starts(ending) and not self.has("TO")
+        return self.is_sort(ending) and not self.has("TO")
 
     @property
     def commits(self) -> bool:
@@ -79,29 +103,29 @@ class Statement(WordRun):
     @property
     def is_bare(self) -> bool:
         """It begins or ends a transaction, with no option."""
-        return self.starts(f"({_BEGIN}|{_END}) (WORK |TRANSACTION )?$")
+        return self.is_sort(f"({_BEGIN}|{_END}) (WORK |TRANSACTION )?$")
 
     @property
     def controls_transaction(self) -> bool:
-        return self.starts(f"({_BEGIN}|{_END}|SAVEPOINT|RELEASE) ")
+        return self.verb in ("SAVEPOINT", "RELEASE") or self.is_sort(f"({_BEGIN}|{_END}) ")
 
     @property
     def is_framing(self) -> bool:
         """It manages the session or its transaction, and is no work on a table."""
-        return self.controls_transaction or self.starts(f"({_SETTING}|UNLOCK) ")
+        return self.controls_transaction or self.is_sort(f"({_SETTING}|UNLOCK) ")
 
     @property
     def commits_first(self) -> bool:
         """It ends any open transaction before it runs, as DDL does on some engines."""
-        return self.engine.traits.ddl_commits and self.starts(
-            r"(?!(CREATE|DROP) (OR REPLACE )?TEMPORARY )"
+        return self.engine.traits.ddl_commits and self.is_sort(
+            r"(?!(CREATE|DROP) (OR \w+ )?TEMPORARY )"
             r"(ALTER|CREATE|DROP|RENAME|TRUNCATE|LOCK|FLUSH|ANALYZE|OPTIMIZE|REPAIR|CHECK) "
         )
 
     @property
     def stands_alone(self) -> bool:
         """The server refuses it inside a transaction."""
-        return not self.engine.traits.ddl_commits and self.starts(_STANDS_ALONE)
+        return not self.engine.traits.ddl_commits and self.is_sort(_STANDS_ALONE)
 
     @property
     def autocommit(self) -> bool | None:
@@ -114,7 +138,7 @@ class Statement(WordRun):
     @property
     def level(self) -> Isolation | None:
         """The one that it chooses for a single transaction."""
-        if not self.starts(f"({_BEGIN}|SET (LOCAL |SESSION )?TRANSACTION(_ISOLATION)?) "):
+        if not self.is_sort(f"({_BEGIN}|SET (LOCAL |SESSION )?TRANSACTION(_ISOLATION)?) "):
             return None
         return self.named_level
 
@@ -127,7 +151,7 @@ class Statement(WordRun):
 
     @property
     def is_dml(self) -> bool:
-        return self.verb in ("SELECT", "WITH", *_EVENTS)
+        return self.verb in _EVENTS or self.verb in ("SELECT", "WITH")
 
     @property
     def is_plain_read(self) -> bool:
@@ -140,7 +164,7 @@ class Statement(WordRun):
     @property
     def is_opaque(self) -> bool:
         """What it does is in a routine or a string."""
-        return self.starts(r"(DO|CALL|EXECUTE|BEGIN NOT ATOMIC) ")
+        return self.is_sort(r"(DO|CALL|EXECUTE|BEGIN NOT ATOMIC) ")
 
     @property
     def locks_rows(self) -> bool:
@@ -182,9 +206,19 @@ def split(sql: str, engine: EngineName) -> tuple[Statement, ...]:
     return tuple(Statement(text, engine, offset) for offset, text in pieces(sql, engine))
 
 
+@lru_cache(maxsize=8)
+def split_once(sql: str, engine: EngineName) -> tuple[Statement, ...]:
+    """For what is on its way to a server: it may be huge, and will not come again."""
+    return tuple(Statement(text, engine) for _, text in pieces(sql, engine))
+
+
 def pieces(sql: str, engine: EngineName) -> Iterator[tuple[int, str]]:
     """Each statement's place and text. Text that cannot be read is one: the server judges it."""
-    words, readable = scan(sql, engine.traits.syntax) if ";" in sql else ([], False)
+    if ";" not in sql:
+        if text := sql.strip():
+            yield sql.index(text[0]), text
+        return
+    words, readable = scan(sql, engine.traits.syntax)
     start, nesting = 0, Nesting(engine)
     for word in (*(words if readable else ()), None):
         if word and (word.text != ";" or nesting.depth > 0):

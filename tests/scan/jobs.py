@@ -131,6 +131,13 @@ def lock_and_never_unlock():
         run("LOCK TABLES jobs WRITE", "INSERT INTO jobs VALUES (8, 'new', 0)")
 
 
+def pay_both_ways_under_lock_tables():
+    run("SET autocommit = 0")
+    for ids in ((1, 2), (2, 1)):
+        updates = (f"UPDATE jobs SET n = n + 1 WHERE id = {id}" for id in ids)
+        run("LOCK TABLES jobs WRITE", *updates, "COMMIT", "UNLOCK TABLES")
+
+
 def fail():
     sys.exit("1 test failed")
 

@@ -125,11 +125,17 @@ def test_the_schema_and_the_rows_are_made_again(jobs, name, expected):
 
 
 @pytest.mark.parametrize("job", ["dump", "lock_and_never_unlock"])
-def test_only_what_is_under_lock_tables_is_taken_for_a_dump(scan, lab, job):
-    # Isolated, Python loads nothing that gives source lines, as mysqldump gives none.
-    cell = scan(sys.executable, "-I", "jobs.py", job, "pay")
+def test_only_what_is_under_lock_tables_is_left_out(jobs, lab, job):
+    cell = jobs(job, "pay")
     assert cell.transactions == 2  # The first rows, and `pay`.
     assert sum(cell.left_out.values()) == (2 if is_innodb(lab.engine) else 0)
+
+
+@pytest.mark.on("mysql", "mariadb")
+def test_transfers_that_take_turns_by_lock_tables_are_not_accused(jobs):
+    cell = jobs("pay_both_ways_under_lock_tables")
+    assert (cell.problem, cell.findings) == (None, ())
+    assert [("LOCK TABLES" in why, count) for why, count in cell.left_out.items()] == [(True, 4)]
 
 
 def test_more_tests_of_the_same_shapes_need_no_more_pairs(jobs):

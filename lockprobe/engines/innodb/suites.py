@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import pymysql
 from pymysql.converters import escape_string
@@ -62,9 +64,8 @@ class InnodbHost:
             self._engine.observer.need_modes(needed=True)
 
     def open_reader(self, database: str) -> "InnodbReader":
-        connection = Connection(self._engine.scratch.options | {"database": database})
-        connection.query("SET lock_wait_timeout = 1, sql_mode = ''")
-        return InnodbReader(connection, self._engine.server.engine)
+        options = self._engine.scratch.options | {"database": database}
+        return InnodbReader(options, self._engine.server.engine)
 
     def insert(self, table: Table, rows: Sequence[TextRow]) -> list[str]:
         names = ", ".join(column.sql for column in table.columns)
@@ -93,8 +94,14 @@ class InnodbHost:
 
 
 class InnodbReader:
-    def __init__(self, connection: Connection, engine: EngineName) -> None:
-        self._connection, self._engine = connection, engine
+    def __init__(self, options: Mapping[str, Any], engine: EngineName) -> None:
+        self._options, self._engine = options, engine
+
+    @cached_property
+    def _connection(self) -> Connection:
+        connection = Connection(self._options)
+        connection.query("SET lock_wait_timeout = 1, sql_mode = ''")
+        return connection
 
     def catalog(self) -> SuiteCatalog:
         computed = set(self._ask(_COMPUTED).rows or ())
@@ -129,7 +136,8 @@ class InnodbReader:
         return found
 
     def close(self) -> None:
-        self._connection.close()
+        if "_connection" in vars(self):
+            self._connection.close()
 
     def _ask(self, sql: str) -> Reply:
         try:

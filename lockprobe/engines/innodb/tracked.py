@@ -11,7 +11,6 @@ from time import monotonic
 import pymysql
 from pymysql.constants import SERVER_STATUS
 
-from lockprobe.engines.heads import head_of
 from lockprobe.engines.innodb.client import InnodbBackend
 from lockprobe.engines.innodb.connection import code_and_message
 from lockprobe.engines.innodb.levels import LevelTracker
@@ -113,7 +112,7 @@ class TrackedConnection(ABC):
                 last = reply
             if reply.affected is not None:
                 affected = reply.affected
-        return replace(last, affected=affected)
+        return last if last.affected == affected else replace(last, affected=affected)
 
     def _execute_one(self, sql: str) -> Reply:
         return self._track(self._ask, sql)
@@ -126,8 +125,8 @@ class TrackedConnection(ABC):
 
     def _track(self, run: Run, sql: str) -> Reply:
         self._note(sql)
-        statement = head_of(sql, self._engine)
-        if statement.starts("(UN)?LOCK TABLES? "):
+        statement = Statement(sql, self._engine)
+        if statement.is_sort("(LOCK|UNLOCK) TABLES? "):
             self.backend.locks_tables = statement.verb == "LOCK"
         was_open = self.in_transaction and not statement.commits_first
         self.isolation = self._levels.level
@@ -148,7 +147,7 @@ class TrackedConnection(ABC):
                 cut_short = StepError(Outcome.STATEMENT_TIMEOUT, "", "It was cut short.")
                 return Reply(error=replace(cut_short, budget=budget))
         is_write = statement.is_dml and statement.verb != "SELECT"
-        return reply if is_write else replace(reply, affected=None)
+        return reply if is_write or reply.affected is None else replace(reply, affected=None)
 
     def _failed(self, code: str, message: str, *, was_open: bool, started: float) -> Reply:
         if code in _NO_ROOM:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lockprobe.model.names import EngineName
 from lockprobe.sql.lexer import scan
 
-_MAY_BE_XA = re.compile(r"\bxa\b", re.IGNORECASE)
+_MAY_BE_XA = re.compile(r"xa(?<!\wxa)\b")
 _OPTIONS = {"JOIN", "RESUME", "SUSPEND", "FOR", "MIGRATE", "ONE", "PHASE", ",", ";"}
 _NUMERAL = re.compile(r"(?:0(?P<bare>[xb])|(?P<quoted>[XxBb])')(?P<digits>\w*)'?")
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a"}
@@ -27,7 +27,7 @@ class Xid:
 
 def read_xa(sql: str) -> tuple[str, Xid] | None:
     """None for other SQL, and for XA RECOVER, which names no transaction."""
-    tokens = scan(sql, EngineName.MYSQL.traits.syntax)[0] if _MAY_BE_XA.search(sql) else ()
+    tokens = scan(sql, EngineName.MYSQL.traits.syntax)[0] if _MAY_BE_XA.search(sql.lower()) else ()
     if len(tokens) < 3 or tokens[0].text != "XA":
         return None
     parts = [word.spelling for word in tokens[2:] if word.text not in _OPTIONS]

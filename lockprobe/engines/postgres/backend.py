@@ -31,8 +31,9 @@ class PostgresBackend:
             self.has_news.set()
 
     def end_statement(self) -> None:
-        self.is_running = False
-        self.has_news.set()
+        if self.is_running:
+            self.is_running = False
+            self.has_news.set()
 
     def notice_of(self, edge: DeadlockEdge) -> WaitNotice | None:
         """Its own word on its part in a deadlock, which the victim's error tells little of."""

@@ -3,7 +3,7 @@
 A cursor would hold every row at once, and gives up on a COPY.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import psycopg
@@ -26,19 +26,21 @@ _WRITES = (b"INSERT", b"UPDATE", b"DELETE", b"MERGE")
 
 @dataclass
 class Exchange:
-    reply: Reply = field(default_factory=Reply)
+    rows: ResultSet | None = None
+    affected: int | None = None
     """The last result set, and the count of the last write."""
     error: psycopg.Error | None = None
     tags: list[bytes] = field(default_factory=list)
     """The server's word for each statement that it completed."""
 
-    def add_rows(self, rows: ResultSet) -> None:
-        self.reply = replace(rows.as_reply(), affected=self.reply.affected)
+    @property
+    def reply(self) -> Reply:
+        return self.rows.as_reply(self.affected) if self.rows else Reply(affected=self.affected)
 
     def add_tag(self, tag: bytes) -> None:
         self.tags.append(tag)
         if tag.startswith(_WRITES):
-            self.reply = replace(self.reply, affected=int(tag.split()[-1]))
+            self.affected = int(tag.split()[-1])
 
 
 def exchange(driver: psycopg.Connection[Any], sql: str) -> Exchange:
@@ -71,8 +73,7 @@ def _read(driver: psycopg.Connection[Any], done: Exchange) -> PQGen[None]:
             case ExecStatus.FATAL_ERROR:
                 done.error = done.error or error_from_result(result)
         if rows and result.status != ExecStatus.TUPLES_CHUNK:
-            done.add_rows(rows)
-            rows = None
+            done.rows, rows = rows, None
         if tag := result.command_status:
             done.add_tag(tag)
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import psycopg
 
-from lockprobe.engines.heads import heads
 from lockprobe.engines.postgres.backend import PostgresBackend
 from lockprobe.engines.postgres.connection import message_of
 from lockprobe.engines.postgres.exchange import NO_COPY_DATA, Exchange
@@ -15,6 +14,7 @@ from lockprobe.engines.protocol import Reply, exhausted
 from lockprobe.model.durations import parse_seconds
 from lockprobe.model.names import EngineName, Isolation, Outcome
 from lockprobe.model.results import Budget, Rollback, StepError
+from lockprobe.sql.statement import split_once
 
 NATIVE_TYPES = {"bool", "int2", "int4", "int8", "float4", "float8", "numeric", "bytea"}
 """In a reply, a value of any other type is the server's text."""
@@ -151,11 +151,11 @@ def _budget(kind: Outcome, error: psycopg.Error, limits: Mapping[str, str]) -> B
 
 
 def _savepoints_added(sql: str) -> int:
-    verbs = [each.verb for each in heads(sql, EngineName.POSTGRES)]
+    verbs = [each.verb for each in split_once(sql, EngineName.POSTGRES)]
     return verbs.count("SAVEPOINT") - verbs.count("RELEASE")
 
 
 def _chosen_level(sql: str) -> Isolation | None:
     """For a transaction that waits or ends within its step, when the server cannot be asked."""
-    levels = (each.level for each in reversed(heads(sql, EngineName.POSTGRES)))
+    levels = (each.level for each in reversed(split_once(sql, EngineName.POSTGRES)))
     return next(filter(None, levels), None)

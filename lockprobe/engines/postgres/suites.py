@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 from psycopg.sql import quote
 
@@ -44,8 +46,7 @@ class PostgresHost:
         return nullcontext()
 
     def open_reader(self, database: str) -> "PostgresReader":
-        options = self._engine.options | {"dbname": database}
-        return PostgresReader(Connection(options, lock_timeout="50ms", jit="off"))
+        return PostgresReader(self._engine.options | {"dbname": database})
 
     def insert(self, table: Table, rows: Sequence[TextRow]) -> list[str]:
         if not rows:
@@ -69,8 +70,12 @@ class PostgresHost:
 
 
 class PostgresReader:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
+
+    @cached_property
+    def _connection(self) -> Connection:
+        return Connection(self._options, lock_timeout="50ms", jit="off")
 
     def catalog(self) -> SuiteCatalog:
         query = self._connection.query
@@ -97,7 +102,8 @@ class PostgresReader:
         return [list(map(tuple, rows or ())) for rows in json.loads(text)]
 
     def close(self) -> None:
-        self._connection.close()
+        if "_connection" in vars(self):
+            self._connection.close()
 
 
 def _as_json(table: Table) -> str:

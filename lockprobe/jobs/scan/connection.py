@@ -5,19 +5,18 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from lockprobe.engines.heads import heads
 from lockprobe.engines.protocol import Reply
 from lockprobe.engines.relay import Relay
 from lockprobe.engines.suites import SuiteHost
 from lockprobe.jobs.scan.cutting import ByHooks, ByWire, Keep
-from lockprobe.jobs.scan.states import EVERYTHING, Database, View, Writes
+from lockprobe.jobs.scan.states import Database, View, is_work
 from lockprobe.jobs.scan.transactions import RecordedTransaction, Sent
 from lockprobe.model.names import EngineName, Isolation
 from lockprobe.model.scenario import Location
 from lockprobe.programs.hooks import is_test_file
 from lockprobe.programs.notes import Note, Notes
 from lockprobe.sql.drivers import is_housekeeping
-from lockprobe.sql.statement import Statement
+from lockprobe.sql.statement import Statement, split_once
 
 # For text in lower case, since a pattern that ignores case is many times slower.
 _MAY_LOCK = re.compile(r"for(?<!\wfor)\s+(update|share|no|key)\b|share\s+mode\b")
@@ -31,7 +30,7 @@ _MOST_REPEATS = 10
 _BATCH = "it sends several statements in one query"
 REPEATED = "its test had sent the like several times already"
 _UNREAD = "its tables could not be read"
-_OF_A_DUMP = "it is under a LOCK TABLES with no source line, so it may be a dump's"
+_UNDER_TABLE_LOCKS = "it is under a LOCK TABLES, which a replay's BEGIN would free"
 NOT_THE_APPLICATIONS = "it is a fixture or a migration"
 
 
@@ -48,25 +47,32 @@ class RecordedConnection:
     ) -> None:
         self._relay, self._engine, self._host = relay, engine, host
         self._databases, self._notes, self._locate = databases, notes, locate
-        self._hooks, self._wire = ByHooks(keep), ByWire(keep)
+        self._keep, self._ended = keep, deque[RecordedTransaction]()
+        self._hooks, self._wire = ByHooks(self._ended.append), ByWire(self._ended.append)
         self._view: View | None = None
         self._is_view_current = False
         self._reads: deque[Sent] = deque(maxlen=_MOST_LEAD)
         self._named_locks: list[Sent] = []
         self._note: Note | None = None
-        self._is_dumping = False
-        """Django clones a test database for each of its workers with mysqldump."""
+        self._locks_tables = False
         self._repeats: Counter[Hashable] = Counter()
 
     def serve(self) -> None:
         try:
             while self._relay.receive():
                 self._pass_one()
+                self._hand_in()
         finally:
             self._end(commits=False)
+            self._hand_in()
             if self._view:
                 self._view.close()
             self._notes.forget(self._relay.backend.id)
+
+    def _hand_in(self) -> None:
+        """Once the client has its answer, as it then has work of its own to do."""
+        while self._ended:
+            self._keep(self._ended.popleft())
 
     @property
     def _lead(self) -> list[Sent]:
@@ -75,19 +81,24 @@ class RecordedConnection:
     def _pass_one(self) -> None:
         relay = self._relay
         self._take_note()
-        held, was_open = heads(relay.statement, self._engine), relay.in_transaction
+        held, was_open = split_once(relay.statement, self._engine), relay.in_transaction
         work = [head for head in held if not (head.is_framing or _is_idle(head))]
-        sent = Sent(relay.statement, self._engine)
-        places = self._before(sent, work) if work else []
+        writes = list(filter(_may_write, work))
+        if work:
+            sent = Sent(work[0], locks=bool(writes) or self._may_lock(relay.statement))
+            places = self._before(sent, work, has_writes=bool(writes))
         # Another connection may go on as soon as the client has the answer, before it is read here.
         if self._view and (not was_open or any(map(_commits, held))):
+            self._view.note(writes)
             self._view.publish()
         reply = relay.forward()
+        if self._view:
+            self._view.note(writes)
         if work:
             # Only now does a prepared statement have its values.
-            texts = [head.sql for head in heads(relay.statement, self._engine)]
-            sql = texts[held.index(work[0])] if len(texts) == len(held) else texts[-1]
-            sent = Sent(sql, self._engine, _cut(reply), sent.source, sent.locks, relay.last_id)
+            bound = split_once(relay.statement, self._engine)
+            sent.statement = bound[held.index(work[0]) if len(bound) == len(held) else -1]
+            sent.reply, sent.last_id = _cut(reply), relay.last_id
             is_alone = not (was_open or relay.in_transaction or any(h.begins for h in held))
             self._after(sent, places, is_alone=is_alone)
         for head in held:
@@ -103,39 +114,44 @@ class RecordedConnection:
             if earlier.test != self._note.test:
                 self._repeats.clear()
 
-    def _before(self, sent: Sent, work: list[Statement]) -> list[RecordedTransaction]:
+    def _may_lock(self, read: str) -> bool:
+        is_strict = self._relay.isolation is Isolation.SERIALIZABLE
+        reads_lock = is_strict and self._engine.traits.locks_latest_rows
+        return reads_lock or bool(_MAY_LOCK.search(read.lower()))
+
+    def _before(
+        self, sent: Sent, work: list[Statement], *, has_writes: bool
+    ) -> list[RecordedTransaction]:
         """The transactions that it is part of, each with the data that it began with."""
-        note, is_ddl = self._note, not all(map(_is_work, work))
-        writes = {each for head in work for each in self._writes(head)}
-        level = self._relay.isolation
-        reads_lock = level is Isolation.SERIALIZABLE and self._engine.traits.locks_latest_rows
-        sent.locks = bool(writes or reads_lock or _MAY_LOCK.search(sent.sql.lower()))
+        note, is_ddl = self._note, not all(map(is_work, work))
         view = self._current_view() if sent.locks else None
         if note:
             sent.source = note.source
-            if not note.call and writes:
+            if not note.call and has_writes:
                 self._hooks.end(commits=True)
             places = self._hooks.place(note, self._lead) if note.call else []
         else:
             sent.source = None if is_ddl else self._locate(sent.sql)
-            self._is_dumping |= work[0].verb == "LOCK" and work[0].commits_first and not sent.source
             places = self._wire.place(self._lead)
+        self._locks_tables |= work[0].verb == "LOCK" and work[0].commits_first
         for each in places:
             each.flaw = each.flaw or (
                 NOT_THE_APPLICATIONS if is_ddl else _BATCH if work[1:] else None
             )
-            each.flaw = each.flaw or (_OF_A_DUMP if self._is_dumping else None)
-            if not note and writes and sent.source and is_test_file(sent.source.file):
+            each.flaw = each.flaw or (_UNDER_TABLE_LOCKS if self._locks_tables else None)
+            if not note and has_writes and sent.source and is_test_file(sent.source.file):
                 each.flaw = NOT_THE_APPLICATIONS
         if sent.locks and (new := [each for each in places if not (each.state or each.flaw)]):
-            start = (new[0].origin, sent.source, work[0].fingerprint)
+            start = (
+                new[0].origin,
+                sent.source,
+                Statement(sent.sql, sent.engine, most=8).fingerprint,
+            )
             self._repeats[start] += bool(note and note.test)
             is_repeat = self._repeats[start] > _MOST_REPEATS
             state = view.state() if view and not is_repeat else None
             for each in new:
                 each.state, each.flaw = state, None if state else REPEATED if is_repeat else _UNREAD
-        if view:
-            view.note(writes, is_ddl=is_ddl and work[0].verb != "TRUNCATE")
         return places
 
     def _after(self, sent: Sent, places: list[RecordedTransaction], *, is_alone: bool) -> None:
@@ -154,13 +170,12 @@ class RecordedConnection:
             self._reads.append(sent)
 
     def _frame(self, head: Statement) -> None:
-        sent = Sent(head.sql, self._engine)
-        sent.statement = head
+        sent = Sent(head)
         if head.ends:
             self._end(commits=head.verb in ("COMMIT", "END"))
         elif head.begins and self._engine.traits.ddl_commits:
             self._end(commits=True)
-            self._is_dumping = False  # BEGIN frees the tables, as UNLOCK does.
+            self._locks_tables = False  # BEGIN frees the tables, as UNLOCK does.
         elif head.verb in ("SAVEPOINT", "RELEASE", "ROLLBACK"):
             if self._note:
                 self._hooks.savepoint(sent, self._note, self._lead)
@@ -169,7 +184,7 @@ class RecordedConnection:
             if head.verb == "ROLLBACK" and self._view:
                 self._view.undo_some()
         elif head.verb == "UNLOCK":
-            self._is_dumping = False
+            self._locks_tables = False
         elif head.starts("SET (CONSTRAINTS|LOCAL (?!TRANSACTION))"):
             note = self._note
             if not note or note.call:
@@ -193,21 +208,11 @@ class RecordedConnection:
             self._view = self._view or View(self._host, self._relay, name, self._databases(name))
         return self._view
 
-    def _writes(self, head: Statement) -> Writes:
-        if head.verb == "SELECT" and _HAS_FROM.search(head.sql.lower()):
-            return set()
-        if not _is_work(head) or head.is_opaque:
-            return {EVERYTHING}
-        if head.verb == "INSERT":
-            return {(table, False) for _, table in head.writes()}
-        whole = Statement(head.sql, self._engine)
-        if head.verb == "WITH" and not whole.has("INSERT|UPDATE|DELETE|MERGE"):
-            return set()
-        return {(name, head.verb != "UPDATE") for name in whole.names}
 
-
-def _is_work(head: Statement) -> bool:
-    return head.is_dml or head.is_opaque or head.verb in ("LOCK", "DECLARE", "FETCH", "MOVE")
+def _may_write(statement: Statement) -> bool:
+    if statement.verb == "SELECT":  # With no table, it is there to call a function.
+        return not _HAS_FROM.search(statement.sql.lower())
+    return statement.verb != "WITH" or statement.has("INSERT|UPDATE|DELETE|MERGE")
 
 
 def _commits(head: Statement) -> bool:

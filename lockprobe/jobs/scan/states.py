@@ -1,5 +1,7 @@
 """Keeps up with what each database holds, reading only the tables that may have changed."""
 
+from collections.abc import Iterable
+from functools import lru_cache
 from threading import Lock
 
 from lockprobe.engines.relay import Relay
@@ -7,10 +9,13 @@ from lockprobe.engines.suites import Ddl, Reader, SuiteHost, TextRow
 from lockprobe.jobs.scan.schema import Schema
 from lockprobe.jobs.scan.transactions import State
 from lockprobe.model.errors import ServerError
+from lockprobe.model.names import EngineName
+from lockprobe.sql.statement import Statement
 
 Writes = set[tuple[str, bool]]
 """Names that may be a table's, each with whether the write can cascade."""
-EVERYTHING = ("*", True)
+_EVERYTHING = ("*", True)
+_LONGEST_START = 1000
 
 
 class Database:
@@ -48,17 +53,18 @@ class View:
 
     def __init__(self, host: SuiteHost, relay: Relay, name: str, database: Database) -> None:
         self.name = name
-        self._host, self._relay, self._database = host, relay, database
-        self._reader: Reader | None = None
+        self._relay, self._database, self._reader = relay, database, host.open_reader(name)
         self._writes: Writes = set()
         self._unread: Writes = set()
         self._rows: dict[str, list[TextRow]] = {}
         self._has_ddl = False
 
-    def note(self, writes: Writes, *, is_ddl: bool = False) -> None:
-        self._writes |= writes
-        self._unread |= writes
-        self._has_ddl |= is_ddl
+    def note(self, writers: Iterable[Statement]) -> None:
+        for each in writers:
+            writes = _writes_of(each)
+            self._writes |= writes
+            self._unread |= writes
+            self._has_ddl |= not (is_work(each) or each.verb == "TRUNCATE")
 
     def undo_some(self) -> None:
         self._unread |= self._writes
@@ -74,7 +80,6 @@ class View:
 
     def state(self) -> State | None:
         try:
-            self._reader = self._reader or self._host.open_reader(self.name)
             committed = self._database.read(self._reader, self._writes)
             stale = reached(committed.schema, self._unread)
             self._rows |= _read(self._reader, committed.schema, stale, self._relay)
@@ -86,12 +91,36 @@ class View:
     def close(self) -> None:
         """With the suite's connection, or it would keep the database from being dropped."""
         self.end(commits=False)
-        if self._reader:
-            self._reader.close()
+        self._reader.close()
+
+
+def is_work(statement: Statement) -> bool:
+    """Any other may change the schema."""
+    verbs = ("LOCK", "DECLARE", "FETCH", "MOVE")
+    return statement.is_dml or statement.is_opaque or statement.verb in verbs
+
+
+def _writes_of(statement: Statement) -> Writes:
+    if statement.is_opaque or not is_work(statement):
+        return {_EVERYTHING}
+    if statement.verb == "INSERT":
+        return _inserted_into(statement.sql.partition("(")[0][:_LONGEST_START], statement.engine)
+    return {(name, statement.verb != "UPDATE") for name in statement.names}
+
+
+@lru_cache(maxsize=1024)
+def _inserted_into(start: str, engine: EngineName) -> Writes:
+    """Its start is enough, and comes again and again."""
+    statement = Statement(start, engine)
+    is_whole = statement.is_readable and len(start) < _LONGEST_START
+    tables = {(table, False) for _, table in statement.writes()}
+    return tables if tables and is_whole else {_EVERYTHING}
 
 
 def reached(schema: Schema, writes: Writes) -> set[str]:
-    if EVERYTHING in writes or schema.runs_code({name for name, _ in writes}):
+    if not writes:
+        return set()
+    if _EVERYTHING in writes or schema.runs_code({name for name, _ in writes}):
         return set(schema.tables)
     known = [(name, cascades) for name, cascades in writes if name in schema.tables]
     removed = [name for name, cascades in known if cascades and schema.cascades]

@@ -19,23 +19,27 @@ from lockprobe.sql.shorten import shorten
 from lockprobe.sql.statement import Statement
 
 MOST_STATEMENTS = 200
+_NO_REPLY = Reply()
 _NAMED_LOCK = re.compile(r"\b(pg_\w*advisory\w*|get_lock|release_lock)\s*\(")
 
 
 @dataclass(eq=False)
 class Sent:
-    sql: str
-    engine: EngineName
-    reply: Reply = field(default_factory=Reply)
+    statement: Statement
+    reply: Reply = _NO_REPLY
     source: Location | None = None
     locks: bool = False
     last_id: int = 0
 
-    @cached_property
-    def statement(self) -> Statement:
-        return Statement(self.sql, self.engine)
+    @property
+    def sql(self) -> str:
+        return self.statement.sql
 
-    @cached_property
+    @property
+    def engine(self) -> EngineName:
+        return self.statement.engine
+
+    @property
     def named_lock(self) -> str | None:
         """The function by which it takes or frees one, in lower case."""
         lower = self.sql.lower()
@@ -137,7 +141,7 @@ class Sample:
             places += (row.start + 1 for row in insert.rows)
             texts = zip(places, [column.sql, *map(literal, ids)], strict=True)
             added = (Splice(at, at, f"{text}, ") for at, text in texts)
-            return replace(sent, sql=spliced(sent.sql, added))
+            return replace(sent, statement=Statement(spliced(sent.sql, added), sent.engine))
         return sent
 
 

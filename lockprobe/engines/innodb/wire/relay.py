@@ -7,7 +7,6 @@ from functools import partial
 
 from pymysql.constants import COMMAND, ER
 
-from lockprobe.engines.heads import heads
 from lockprobe.engines.innodb.client import InnodbBackend
 from lockprobe.engines.innodb.wire.login import Login
 from lockprobe.engines.innodb.wire.packets import BadMessageError, Fields
@@ -17,6 +16,7 @@ from lockprobe.engines.protocol import Reply
 from lockprobe.engines.relay import ClientError
 from lockprobe.engines.wire import GoneError
 from lockprobe.model.names import EngineName, Isolation
+from lockprobe.sql.statement import split_once
 
 EXECUTES_WITHIN = 1.0
 """Seconds for which a PREPARE waits for the execution that makes one step with it."""
@@ -231,7 +231,7 @@ class InnodbRelay:
 
 def _is_kill(sql: str, engine: EngineName) -> bool:
     """That is how a client cancels. It cannot wait its turn, and no replay has the same ids."""
-    return [each.verb for each in heads(sql, engine)] == ["KILL"]
+    return [each.verb for each in split_once(sql, engine)] == ["KILL"]
 
 
 def _name_of(code: int) -> str:

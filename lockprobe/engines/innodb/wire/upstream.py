@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import pymysql
 from pymysql.constants import CLIENT, COMMAND, CR, SERVER_STATUS
 
-from lockprobe.engines.heads import heads
 from lockprobe.engines.innodb.connection import code_and_message
 from lockprobe.engines.innodb.levels import TRACK_LEVELS
 from lockprobe.engines.innodb.tracked import (
@@ -32,7 +31,7 @@ from lockprobe.engines.protocol import Reply
 from lockprobe.engines.wire import GoneError
 from lockprobe.model.errors import ServerError
 from lockprobe.model.names import EngineName
-from lockprobe.sql.statement import Statement
+from lockprobe.sql.statement import Statement, split_once
 
 _LOST = "Lost connection to MySQL server during query"
 _LEVEL_NAMES = ("transaction_isolation", "tx_isolation")
@@ -77,7 +76,7 @@ class Upstream(TrackedConnection):
         ok = self.answers.read_ok(ok)
         try:
             for sql in self._profile.opening:
-                self._ask(Statement(sql, self._engine, most=0))
+                self._ask(Statement(sql, self._engine))
         except pymysql.Error as error:
             raise ServerError(f"cannot set up a session: {code_and_message(error)[1]}") from None
         self.isolation = self._first_level = self._levels.level
@@ -108,7 +107,7 @@ class Upstream(TrackedConnection):
     def run(self, command: bytes, sql: str) -> Reply:
         """A COM_QUERY or a COM_STMT_EXECUTE, which `sql` stands for."""
         is_query = command[0] == COMMAND.COM_QUERY
-        texts = [each.sql for each in heads(sql, self._engine)] if is_query else []
+        texts = [each.sql for each in split_once(sql, self._engine)] if is_query else []
         remaining = deque(texts or [sql])
         read_row = text_row if is_query else binary_row
 
@@ -156,7 +155,7 @@ class Upstream(TrackedConnection):
     def read(self, sql: str) -> Reply:
         """A query of lockprobe's own. It has no rows if it fails."""
         with suppress(pymysql.Error):
-            return self._ask(Statement(sql, self._engine, most=0))
+            return self._ask(Statement(sql, self._engine))
         return Reply()
 
     def pass_on(self, command: bytes, read: Callable[[], object]) -> bool:
@@ -189,7 +188,7 @@ class Upstream(TrackedConnection):
         reply = result = self.answers.result(read_row, may_open_cursor=has_cursor)
         # A routine gives any number of result sets, and then an OK.
         while self.answers.has_more and (
-            of is None or (of.starts("(CALL|BEGIN NOT ATOMIC) ") and result.rows is not None)
+            of is None or (of.is_sort("(CALL|BEGIN NOT ATOMIC) ") and result.rows is not None)
         ):
             result = self.answers.result(read_row)
             reply = reply if result.rows is None else result

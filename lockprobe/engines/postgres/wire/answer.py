@@ -147,7 +147,7 @@ class Answer:
         if not self._rows and (columns := _columns_of(asked)):
             self._rows = self._start_rows(columns)
         if result := self._lines or (self._rows and self._rows.read()):
-            self.done.add_rows(result)
+            self.done.rows = result
         self._rows = self._lines = None
 
     def _copy_in(self) -> None:

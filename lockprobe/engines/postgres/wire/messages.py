@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import IntEnum
+from struct import Struct
 
 import psycopg
 
@@ -10,6 +11,7 @@ from lockprobe.engines.wire import Stream
 LONGEST = 64 * 1024 * 1024
 """For what a client sends. A request is kept whole until its turn."""
 _HEADER = 5
+_KIND_AND_SIZE = Struct("!BI").unpack_from
 
 
 class FromClient(IntEnum):
@@ -102,14 +104,13 @@ def read_messages(stream: Stream) -> list[bytes]:
     """At least one, and all that are at hand with it, up to the end of an answer."""
     while not has_message(stream):
         stream.fill()
-    data, start, messages = stream.peek(stream.buffered), 0, []
-    while (end := start + 1 + int.from_bytes(data[start + 1 : start + _HEADER])) <= len(data):
-        if end < start + _HEADER:
+    data, start, kind, messages = stream.peek(stream.buffered), 0, 0, []
+    while kind != FromServer.READY and start + _HEADER <= len(data):
+        kind, size = _KIND_AND_SIZE(data, start)
+        if (end := start + 1 + size) > len(data):
             break
         messages.append(data[start:end])
-        kind, start = data[start], end
-        if kind == FromServer.READY:
-            break
+        start = end
     stream.read(start)
     return messages
 
@@ -121,7 +122,7 @@ def read_client_message(stream: Stream, longest: int = LONGEST) -> bytes:
 def has_message(stream: Stream) -> bool:
     """The server sends whenever its buffer is full, and may keep a message's end until asked."""
     size = stream.buffered
-    return size >= _HEADER and size > int.from_bytes(stream.peek(_HEADER)[1:])
+    return size >= _HEADER and size > _KIND_AND_SIZE(stream.peek(_HEADER))[1]
 
 
 def has_client_message(stream: Stream) -> bool:

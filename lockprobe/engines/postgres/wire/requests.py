@@ -85,21 +85,19 @@ class RequestPart(NamedTuple):
 class ClientRequest:
     parts: list[RequestPart] = field(default_factory=list)
     size: int = 0
+    work: PortalRun | FunctionCall | str | None = None
+    """What it runs, if anything. A text is that of a plain query."""
+    mentioned: list[Prepared] = field(default_factory=list)
+    """Those that it parses, describes or binds, each of which locks their tables."""
 
-    @property
-    def work(self) -> PortalRun | FunctionCall | str | None:
-        """What it runs, if anything. A text is that of a plain query."""
-        works = (part.subject for part in self.parts[-2:])
-        return next(
-            (each for each in works if isinstance(each, PortalRun | FunctionCall | str)), None
-        )
-
-    @property
-    def mentioned(self) -> list[Prepared]:
-        """Those that it parses, describes or binds, each of which locks their tables."""
-        subjects = (part.subject for part in self.parts if part.kind != FromClient.CLOSE)
-        found = (each.prepared if isinstance(each, Portal) else each for each in subjects)
-        return list(dict.fromkeys(each for each in found if isinstance(each, Prepared)))
+    def add(self, part: RequestPart) -> None:
+        self.parts.append(part)
+        self.size += len(part.data)
+        subject = part.subject.prepared if isinstance(part.subject, Portal) else part.subject
+        if not isinstance(subject, Prepared):
+            self.work = self.work if subject is None else subject
+        elif part.kind != FromClient.CLOSE and subject not in self.mentioned:
+            self.mentioned.append(subject)
 
     @property
     def executed(self) -> Prepared | None:
@@ -163,8 +161,7 @@ class Requests:
 
     def _add(self, data: bytes) -> None:
         self._link.take()
-        self._next.parts.append(RequestPart(data, self._subject(data[0], Fields(data))))
-        self._next.size += len(data)
+        self._next.add(RequestPart(data, self._subject(data[0], Fields(data))))
         if self._next.size > 2 * LONGEST or len(self._next.parts) > _MOST_MESSAGES:
             raise BadMessageError("more than can be kept for one statement, with no Sync or Flush")
         self._is_whole = data[0] in _ENDS_A_REQUEST

@@ -5,7 +5,6 @@ from itertools import count
 
 from psycopg.sql import Identifier
 
-from lockprobe.engines.heads import heads
 from lockprobe.engines.postgres.wire.answer import Answer
 from lockprobe.engines.postgres.wire.binding import Parameter, bind, folded, literal, type_name
 from lockprobe.engines.postgres.wire.copying import CopiedIn, as_insert, is_copy_in
@@ -23,7 +22,7 @@ from lockprobe.engines.postgres.wire.requests import (
 from lockprobe.engines.postgres.wire.values import Values
 from lockprobe.model.names import EngineName
 from lockprobe.scenario.splices import Splice, spliced
-from lockprobe.sql.statement import Statement, split
+from lockprobe.sql.statement import Statement, split, split_once
 
 _PREPARABLE = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "WITH", "VALUES", "TABLE"}
 _HAS_A_QUERY_INSIDE = r"EXPLAIN |DECLARE |CREATE (\w+ )*(TABLE|MATERIALIZED VIEW) "
@@ -63,11 +62,15 @@ class Texts:
 
     def _if_statement(self, sql: str) -> str:
         """A ping is none. Nor could a session deallocate what a Parse has made."""
-        statements = heads(sql, EngineName.POSTGRES)
+        statements = split_once(sql, EngineName.POSTGRES)
         if [each.verb for each in statements] == ["DEALLOCATE"]:
             name = folded(statements[0].words[-1])
             return "" if name.encode() in self._requests.statements else sql
-        return sql if any(each.words or not each.is_readable for each in statements) else ""
+        return (
+            sql
+            if any(each.verb or each.words or not each.is_readable for each in statements)
+            else ""
+        )
 
     def _with_inserts(self, sql: str, copied: list[CopiedIn]) -> str:
         inserts, sent = [], iter(copied)
@@ -138,7 +141,7 @@ def joined(texts: Iterable[str]) -> str:
 
 
 def opening(sql: str | None) -> Statement:
-    return next(iter(heads(sql or "", EngineName.POSTGRES)), _NOTHING)
+    return next(iter(split_once(sql or "", EngineName.POSTGRES)), _NOTHING)
 
 
 def _analysed_part(prepared: Prepared) -> str | None:
