@@ -11,8 +11,13 @@ from lockprobe.model.values import Value
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
-_LONG_RUN = re.compile(r"[A-Za-z0-9]{12,}")
-_KINDS = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
+_LONG_RUN = re.compile(r"[\w+/-]{20,}", re.ASCII)
+_HEX = re.compile(r"(?<![a-zA-Z0-9])(?=\d*[a-fA-F])(?:[0-9a-f]{20,}|[0-9A-F]{20,})")
+# A change of case or to a digit, a rare letter, or the first of three consonants.
+_UNLIKE_A_WORD = re.compile(
+    r"[a-zA-Z](?=\d)|\d(?=[a-zA-Z])|[a-z](?=[A-Z])|[A-Z](?=[A-Z][a-z])"
+    r"|(?i:[jqxz]|(?=[b-df-hj-np-tv-xz]{3}).)"
+)
 
 
 def plain(value: Value) -> str | None:
@@ -30,9 +35,10 @@ def is_number(text: str) -> bool:
 @lru_cache(maxsize=10_000)
 def is_random(text: str) -> bool:
     """A token, a hash or a UUID, which no other request would have."""
-    runs = _LONG_RUN.findall(text) if len(text) >= 20 and " " not in text else []
+    runs = () if " " in text else _LONG_RUN.findall(text)
+    varied = (run for run in runs if len(set(run)) >= 8)  # A tree's path is mostly zeros.
     return bool(_UUID.fullmatch(text)) or any(
-        len(_KINDS.findall(run)) > len(run) / 3 for run in runs
+        _HEX.search(run) or len(_UNLIKE_A_WORD.findall(run)) > 0.3 * len(run) for run in varied
     )
 
 
