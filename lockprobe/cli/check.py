@@ -6,18 +6,14 @@ import typer
 
 from lockprobe import api
 from lockprobe.cli import options
+from lockprobe.cli.options import option
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.script import Guards
 
-Update = Annotated[
-    bool, typer.Option("--update", help="Write the observed outcomes into the scenario files.")
-]
+Update = Annotated[bool, option("--update", "Write the observed outcomes into the scenario files.")]
 Mutate = Annotated[
-    bool,
-    typer.Option(
-        "--mutate", help="Break each scenario on purpose, and fail if no expectation notices."
-    ),
+    bool, option("--mutate", "Break each scenario on purpose, and fail if no expectation notices.")
 ]
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from lockprobe import api
+from lockprobe.cli.options import option
 from lockprobe.cli.output import show
 from lockprobe.report.blocks import Callout, Paragraph, Tone
 from lockprobe.report.text import one_line
@@ -24,8 +25,7 @@ def list_builtins() -> None:
 def new(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The file is NAME.yaml.")],
     builtin: Annotated[
-        str | None,
-        typer.Option("--from", metavar="BUILTIN", help="Start from a built-in scenario."),
+        str | None, option("--from BUILTIN", "Start from a built-in scenario.")
     ] = None,
 ) -> None:
     """Write a commented scenario to start from."""

@@ -7,6 +7,7 @@ import typer
 
 from lockprobe import api
 from lockprobe.cli import options
+from lockprobe.cli.options import option
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.defaults import REPRODUCE_TIME
@@ -30,17 +31,11 @@ def explain(
     ],
     schema: Annotated[
         Path | None,
-        typer.Option(
-            "--schema",
-            metavar="DUMP",
-            help="The tables, to decode InnoDB's keys and to --reproduce.",
-        ),
+        option("--schema DUMP", "The tables, to decode InnoDB's keys and to --reproduce."),
     ] = None,
-    mask: Annotated[
-        bool, typer.Option("--mask", help="Replace literals and key values with ?.")
-    ] = False,
+    mask: Annotated[bool, option("--mask", "Replace literals and key values with ?.")] = False,
     each: Annotated[
-        bool, typer.Option("--each", help="List like incidents one by one, not in groups.")
+        bool, option("--each", "List like incidents one by one, not in groups.")
     ] = False,
     top: Annotated[
         int,
@@ -48,38 +43,33 @@ def explain(
     ] = 20,
     scenario: Annotated[
         Path | None,
-        typer.Option(
-            "--scenario",
-            metavar="OUT.yaml",
-            help="Draft a scenario from the first incident shown. With --reproduce, where to"
+        option(
+            "--scenario OUT.yaml",
+            "Draft a scenario from the first incident shown. With --reproduce, where to"
             f" save its own. Default: {_SAVED}.",
         ),
     ] = None,
     reproduce: Annotated[
         bool,
-        typer.Option(
+        option(
             "--reproduce",
-            help="Make the first deadlock happen on a real server, save it, and try remedies.",
+            "Make the first deadlock happen on a real server, save it, and try remedies.",
         ),
     ] = False,
     db: Annotated[
-        str | None,
-        typer.Option(
-            "--db", metavar="DB", help="The server for --reproduce. Default: the log's engine."
-        ),
+        str | None, option("--db DB", "The server for --reproduce. Default: the log's engine.")
     ] = None,
     max_time: Annotated[
         float,
-        typer.Option(
-            "--max-time",
-            metavar="SECONDS",
-            help="The time for the search of --reproduce, and as much again for its remedies.",
+        option(
+            "--max-time SECONDS",
+            "The time for the search of --reproduce, and as much again for its remedies.",
         ),
     ] = REPRODUCE_TIME,
     form: Format = None,
     output: Outputs = None,
     verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Add whole statements and the log's own text.")
+        bool, option("--verbose -v", "Add whole statements and the log's own text.")
     ] = False,
     source: options.Source = None,
     images: options.Images = None,

@@ -6,44 +6,34 @@ import typer
 
 from lockprobe import api
 from lockprobe.cli import options
+from lockprobe.cli.options import option
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.defaults import MAX_RUNS, MAX_TIME, RACE_TIME
 from lockprobe.model.script import Guards
 
 MaxRuns = Annotated[
-    int | None,
-    typer.Option(
-        "--max-runs", metavar="N", help=f"The most orders to try in each cell. Default: {MAX_RUNS}."
-    ),
+    int | None, option("--max-runs N", f"The most orders to try in each cell. Default: {MAX_RUNS}.")
 ]
 MaxTime = Annotated[
     float | None,
-    typer.Option(
-        "--max-time",
-        metavar="SECONDS",
-        help=f"The time for all cells together. Default: {MAX_TIME:g} for each.",
+    option(
+        "--max-time SECONDS", f"The time for all cells together. Default: {MAX_TIME:g} for each."
     ),
 ]
 RaceTime = Annotated[
     float | None,
-    typer.Option(
-        "--race-time",
-        metavar="SECONDS",
-        help="How long to race the sessions in each cell, for deadlocks inside a statement."
+    option(
+        "--race-time SECONDS",
+        "How long to race the sessions in each cell, for deadlocks inside a statement."
         f" 0 turns it off. Default: {RACE_TIME:g}.",
     ),
 ]
 Remedies = Annotated[
     bool,
-    typer.Option(
-        "--remedies", help="Try the changes that fit each finding, by searching and racing again."
-    ),
+    option("--remedies", "Try the changes that fit each finding, by searching and racing again."),
 ]
-Save = Annotated[
-    str | None,
-    typer.Option("--save", metavar="FOLDER", help="Write each finding there, as a scenario."),
-]
+Save = Annotated[str | None, option("--save FOLDER", "Write each finding there, as a scenario.")]
 
 
 def explore(

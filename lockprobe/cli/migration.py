@@ -7,6 +7,7 @@ import typer
 
 from lockprobe import api
 from lockprobe.cli import options
+from lockprobe.cli.options import option
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.defaults import DEFAULT_ROWS
@@ -17,69 +18,51 @@ Migrations = Annotated[
 ]
 Schema = Annotated[
     list[str] | None,
-    typer.Option(
-        "--schema",
-        metavar="FILE",
-        help="The database before the migration: a dump, a script or a folder of migrations."
+    option(
+        "--schema FILE",
+        "The database before the migration: a dump, a script or a folder of migrations."
         " Repeatable.",
     ),
 ]
 Workload = Annotated[
     list[str] | None,
-    typer.Option(
-        "--workload",
-        metavar="FILE",
-        help="The application's statements, each under a '-- name: ...' comment. Repeatable."
+    option(
+        "--workload FILE",
+        "The application's statements, each under a '-- name: ...' comment. Repeatable."
         " A table that they omit gets a read and each kind of write.",
     ),
 ]
 After = Annotated[
     str | None,
-    typer.Option(
-        "--after",
-        metavar="NAME",
-        help="Take the migrations through this one as the schema, and rehearse the rest.",
+    option(
+        "--after NAME", "Take the migrations through this one as the schema, and rehearse the rest."
     ),
 ]
 Since = Annotated[
-    str | None,
-    typer.Option(
-        "--since", metavar="REF", help="The same, with the migrations that this git ref has."
-    ),
+    str | None, option("--since REF", "The same, with the migrations that this git ref has.")
 ]
 LockTimeout = Annotated[
-    str | None,
-    typer.Option(
-        "--lock-timeout", metavar="TIME", help="The lock timeout that your runner sets, such as 5s."
-    ),
+    str | None, option("--lock-timeout TIME", "The lock timeout that your runner sets, such as 5s.")
 ]
 Sizes = Annotated[
     str | None,
-    typer.Option(
-        "--sizes",
-        metavar="FILE|URL",
-        help="Production's row counts: lines of TABLE,ROWS, or a database's statistics.",
+    option(
+        "--sizes FILE|URL",
+        "Production's row counts: lines of TABLE,ROWS, or a database's statistics.",
     ),
 ]
-Verbose = Annotated[
-    bool, typer.Option("--verbose", "-v", help="Show every finding and every statement in full.")
-]
+Verbose = Annotated[bool, option("--verbose -v", "Show every finding and every statement in full.")]
 Transaction = Annotated[
     str | None,
-    typer.Option(
-        "--transaction",
-        metavar="none|file|all",
-        help="What your migration tool wraps in a transaction, beyond the files' own BEGIN."
+    option(
+        "--transaction none|file|all",
+        "What your migration tool wraps in a transaction, beyond the files' own BEGIN."
         " Default: as the tool that the files are written for does.",
     ),
 ]
 Rows = Annotated[
     int | None,
-    typer.Option(
-        "--rows",
-        metavar="N",
-        help=f"How many rows to generate for an empty table. Default: {DEFAULT_ROWS}.",
-    ),
+    option("--rows N", f"How many rows to generate for an empty table. Default: {DEFAULT_ROWS}."),
 ]
 
 

@@ -1,7 +1,7 @@
 """The options that several commands share, and what is made of them."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,72 +9,59 @@ from lockprobe import api
 from lockprobe.cli.progress import Progress
 from lockprobe.model.errors import InputError
 
+
+def option(usage: str, text: str) -> Any:
+    """`usage` is as `--help` shows it: `--db DB`, or `--verbose -v`."""
+    names = usage.split()
+    value = None if names[-1].startswith("-") else names.pop()
+    return typer.Option(*names, metavar=value, help=text)
+
+
 Scenarios = Annotated[
     list[str], typer.Argument(metavar="SCENARIO...", help="Files, folders or built-in names.")
 ]
 Db = Annotated[
     list[str] | None,
-    typer.Option(
-        "--db",
-        metavar="DB",
-        help="postgres, mysql or mariadb, with a version (mysql:8.4) or without, or a URL."
+    option(
+        "--db DB",
+        "postgres, mysql or mariadb, with a version (mysql:8.4) or without, or a URL."
         " Repeatable. Default: LOCKPROBE_DB, pyproject.toml, or PostgreSQL and one InnoDB server.",
     ),
 ]
 Levels = Annotated[
     list[str] | None,
-    typer.Option(
-        "--isolation",
-        metavar="LEVEL",
-        help="read-uncommitted, read-committed, repeatable-read or serializable. Repeatable."
+    option(
+        "--isolation LEVEL",
+        "read-uncommitted, read-committed, repeatable-read or serializable. Repeatable."
         " Default: read-committed and repeatable-read.",
     ),
 ]
 Set = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", metavar="NAME=VALUE[,VALUE...]", help="Change or sweep a param. Repeatable."
-    ),
+    list[str] | None, option("--set NAME=VALUE[,VALUE...]", "Change or sweep a param. Repeatable.")
 ]
-Repeat = Annotated[
-    int,
-    typer.Option(
-        "--repeat", metavar="N", help="Run each cell N times, and report any that varies."
-    ),
-]
+Repeat = Annotated[int, option("--repeat N", "Run each cell N times, and report any that varies.")]
 Verbose = Annotated[
-    bool,
-    typer.Option(
-        "--verbose", "-v", help="Add every step's rows and plan, and the server's raw locks."
-    ),
+    bool, option("--verbose -v", "Add every step's rows and plan, and the server's raw locks.")
 ]
 Source = Annotated[
-    str | None,
-    typer.Option(
-        "--source", metavar="SOURCE", help="Try only this one: installed, docker or download."
-    ),
+    str | None, option("--source SOURCE", "Try only this one: installed, docker or download.")
 ]
 Images = Annotated[
     list[str] | None,
-    typer.Option(
-        "--image",
-        metavar="ENGINE=IMAGE",
-        help="A Docker image in place of the official one. Repeatable.",
-    ),
+    option("--image ENGINE=IMAGE", "A Docker image in place of the official one. Repeatable."),
 ]
 Guard = Annotated[
     int,
-    typer.Option(
-        "--guard",
-        metavar="SECONDS",
-        help="lockprobe's own limit on a lock wait. A statement gets twice that, a cell 4 times.",
+    option(
+        "--guard SECONDS",
+        "lockprobe's own limit on a lock wait. A statement gets twice that, a cell 4 times.",
     ),
 ]
 UseUrlAccount = Annotated[
     bool,
-    typer.Option(
+    option(
         "--use-url-account",
-        help="Run the SQL with all the rights of a URL's account, not under a throwaway one.",
+        "Run the SQL with all the rights of a URL's account, not under a throwaway one.",
     ),
 ]
 

@@ -12,6 +12,7 @@ import typer
 
 from lockprobe.api.files import overwrite
 from lockprobe.cli import github
+from lockprobe.cli.options import option
 from lockprobe.model.errors import InputError, suggest
 from lockprobe.report.blocks import Block
 
@@ -20,18 +21,16 @@ _FILE_WIDTH = 100
 
 Format = Annotated[
     str | None,
-    typer.Option(
-        "--format",
-        metavar="FORMAT",
-        help="table (the default), markdown, json, html (run and explain) or junit (gates).",
+    option(
+        "--format FORMAT",
+        "table (the default), markdown, json, html (run and explain) or junit (gates).",
     ),
 ]
 Outputs = Annotated[
     list[str] | None,
-    typer.Option(
-        "--output",
-        metavar="[FORMAT=]FILE",
-        help="Write the result to a file, in the form that --format or the file's ending names."
+    option(
+        "--output [FORMAT=]FILE",
+        "Write the result to a file, in the form that --format or the file's ending names."
         " Repeatable.",
     ),
 ]

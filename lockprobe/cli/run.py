@@ -7,6 +7,7 @@ import typer
 
 from lockprobe import api
 from lockprobe.cli import options
+from lockprobe.cli.options import option
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.errors import InputError
@@ -14,17 +15,12 @@ from lockprobe.model.script import Guards
 from lockprobe.report.blocks import Block
 
 From = Annotated[
-    str | None,
-    typer.Option(
-        "--from", metavar="DB", help="With --to: show only what changes between two databases."
-    ),
+    str | None, option("--from DB", "With --to: show only what changes between two databases.")
 ]
-To = Annotated[str | None, typer.Option("--to", metavar="DB", help="The database to move to.")]
+To = Annotated[str | None, option("--to DB", "The database to move to.")]
 Remedies = Annotated[
     bool,
-    typer.Option(
-        "--remedies", help="Try the changes that fit each wait's cause, and show those that work."
-    ),
+    option("--remedies", "Try the changes that fit each wait's cause, and show those that work."),
 ]
 
 

@@ -7,6 +7,7 @@ import typer
 from lockprobe import api
 from lockprobe.cli import options
 from lockprobe.cli.explore import Save
+from lockprobe.cli.options import option
 from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.defaults import REMEDY_TIME
@@ -16,17 +17,13 @@ Command = Annotated[
     list[str], typer.Argument(metavar="-- COMMAND...", help="What runs the project's tests.")
 ]
 Accepted = Annotated[
-    str | None,
-    typer.Option(
-        "--accepted", metavar="FILE", help="The ids of findings that do not fail, one to a line."
-    ),
+    str | None, option("--accepted FILE", "The ids of findings that do not fail, one to a line.")
 ]
 RemedyTime = Annotated[
     float,
-    typer.Option(
-        "--remedy-time",
-        metavar="SECONDS",
-        help="How long to go on to further deadlocks in looking for remedies. 0 turns it off.",
+    option(
+        "--remedy-time SECONDS",
+        "How long to go on to further deadlocks in looking for remedies. 0 turns it off.",
     ),
 ]
 

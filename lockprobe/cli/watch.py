@@ -10,6 +10,7 @@ import typer
 from lockprobe import api
 from lockprobe.cli import github, streams
 from lockprobe.cli.interrupts import Interrupted
+from lockprobe.cli.options import option
 from lockprobe.model.durations import parse_seconds
 from lockprobe.model.errors import InputError, ServerError
 from lockprobe.report.text import one_line
@@ -21,17 +22,16 @@ if TYPE_CHECKING:
 def watch(
     url: Annotated[str, typer.Argument(metavar="URL", help="The server, as for --db.")],
     interval: Annotated[
-        str, typer.Option(metavar="TIME", help="The pause between looks: 0.5, 200ms, 5s.")
+        str, option("--interval TIME", "The pause between looks: 0.5, 200ms, 5s.")
     ] = "1s",
     duration: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Stop after this long: 30s, 10m, 8h.")
+        str | None, option("--duration TIME", "Stop after this long: 30s, 10m, 8h.")
     ] = None,
     output: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Also append JSON Lines to a file, for `explain`."),
+        str | None, option("--output FILE", "Also append JSON Lines to a file, for `explain`.")
     ] = None,
     unmasked: Annotated[
-        bool, typer.Option("--unmasked", help="Show and record literals and key values.")
+        bool, option("--unmasked", "Show and record literals and key values.")
     ] = False,
 ) -> None:
     """Show and record the lock waits of a live server, read-only, until Ctrl-C."""
