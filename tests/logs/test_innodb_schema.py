@@ -54,6 +54,7 @@ def test_layouts(tmp_path, sql, expected):
         ("CHARACTER VARYING(5)", KeyColumn("c", "varchar", charset="latin1")),
         ("CHAR(3) COLLATE ascii_bin", KeyColumn("c", "char", charset="ascii")),
         ("ENUM('a', 'it''s')", KeyColumn("c", "enum", members=("a", "it's"))),
+        (r"ENUM('a\\b')", KeyColumn("c", "enum", members=(r"a\b",))),
     ],
 )
 def test_types(tmp_path, declared, expected):

@@ -129,7 +129,7 @@ def _column(words: WordRun, unsigned: bool, charset: str) -> KeyColumn:
     kind = "varchar" if declared.has_at(1, "VARYING") else declared.name(0).lower()
     kind = _TYPES.get(kind, kind)
     listed = declared.parenthesized().separated() if declared.has_at(1, "(") else []
-    params = [each.name(0) for each in listed]
+    params = [each.name(0).replace("\\\\", "\\") for each in listed]
     sizes = [int(each) for each in params if each.isdecimal() and len(each) < 3]
     if kind == "decimal":
         precision, scale = (*sizes, 0)[:2] if sizes else (10, 0)
