@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 from lockprobe.diagnosis.steps import explain_step
 from lockprobe.diagnosis.wording import listing, plural
-from lockprobe.model.names import Outcome
 from lockprobe.model.relations import grouped
 from lockprobe.model.remedies import Efficacy, Remedy
 from lockprobe.model.scanning import NotTried, Party, ScanCell, ScanFinding, ScanKind, ScanResult
@@ -105,11 +104,7 @@ def _finding(finding: ScanFinding, cells: Sequence[ScanCell]) -> Callout:
         level = cell.sessions[name].isolation.sql
         facts.append((name, f"{party.test or party.statement}, at {level}"))
     is_deadlock = finding.kind is ScanKind.DEADLOCK
-    shown = (
-        step
-        for step in cell.steps
-        if (step.outcome is Outcome.DEADLOCK or step.cycle if is_deadlock else step.blocked)
-    )
+    shown = (step for step in cell.steps if (step.is_deadlocked if is_deadlock else step.blocked))
     if (step := next(shown, None)) and (cause := explain_step(cell, step)):
         others = [cell.steps[link.step - 1] for link in step.cycle if link.step != step.number]
         facts += [("cause", cause.headline), *cause.facts]

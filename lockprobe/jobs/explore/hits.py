@@ -33,7 +33,7 @@ def await_hit(track: Track, lanes: Sequence[Starter]) -> Hit | None:
     edges, victim, inner = on_cycles(track.settle()), None, {}
     backends = {lane.session: track.connections.sessions[lane.session].backend for lane in lanes}
     for name, rival in zip(backends, reversed(backends), strict=True):
-        reply = track.replies.get(name)
+        reply = track.connections.replies.get(name)
         if reply and reply.error and reply.error.kind is Outcome.DEADLOCK:
             victim = name
             if edges := track.engine.observer.deadlock(backends[name], [*backends.values()]):

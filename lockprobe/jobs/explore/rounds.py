@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from time import monotonic
 
+from lockprobe.engines.protocol import Reply
 from lockprobe.jobs.explore.hits import Hit, await_hit
 from lockprobe.jobs.explore.track import Starter, Track, joined, outcome_of
 from lockprobe.model.names import Isolation
@@ -161,7 +162,7 @@ class Rounds:
         if hit and hit.may_be_on_a_gap:
             return False
         for name, statements in lap.items():
-            completed = track.replies[name].completed if name in track.replies else 0
+            completed = track.connections.replies.get(name, Reply()).completed
             laps = min(laps, max(0, completed - len(start)) // len(statements) + 1)
         self._note(laps, hit)
         return True

@@ -4,7 +4,7 @@ Where it can, it gets back to the start by rolling back. Otherwise each round ha
 and every step is sent as written.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +17,7 @@ from lockprobe.model.script import BoundStep
 from lockprobe.model.values import Value
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.actor import SavedValues
-from lockprobe.runner.stepping.connections import Connections, InFlight
+from lockprobe.runner.stepping.connections import Connections
 from lockprobe.runner.stepping.stepper import Stepper
 from lockprobe.sql.statement import Statement, split
 
@@ -62,8 +62,6 @@ class Track:
         self.contest = contest
         self.engine = runner.engine
         self.racing = racing_for(runner.engine)
-        self.replies: dict[str, Reply] = {}
-        """Each session's latest in this round."""
         self.has_failed = False
         """A step has ended in an error on its way to the start."""
         self.deadline = deadline
@@ -97,51 +95,42 @@ class Track:
             ongoing = [step for each in entrants for step in each.ongoing]
             self._saved = SavedValues(ongoing, self._saved_before)
             lanes = [self._advance(each, wrapped or self.rewinds) for each in entrants]
-        self.replies.clear()
+        self.connections.replies.clear()
         return lanes
 
     def send(self, name: str, sql: str) -> None:
-        self._send(name, partial(self.connections.sessions[name].execute, sql))
+        self._stepper.send(name, partial(self.connections.sessions[name].execute, sql))
 
     def send_batch(self, name: str, sql: str) -> None:
         self._is_batched = True
-        self._send(name, partial(self.connections.sessions[name].execute_batch, sql))
+        self._stepper.send(name, partial(self.connections.sessions[name].execute_batch, sql))
 
     def ask(self, name: str, sql: str) -> Reply | None:
         """None if it waits for a lock."""
         self.send(name, sql)
         self.settle()
-        return self.replies.get(name)
+        return self.connections.replies.get(name)
 
     def settle(self) -> list[WaitEdge]:
         # To look for waits at once would slow the rounds down, and most have none that last.
         while self._is_batched and self.connections.flights:
-            if not (flight := self.connections.next_landed(_LOOK_AFTER)):
-                break
-            self._on_end(flight)
+            self._is_batched = bool(self.connections.next_landed(_LOOK_AFTER))
         self._is_batched = False
         return self._stepper.settle()
 
-    def _send(self, name: str, work: Callable[[], Reply]) -> None:
-        self.replies.pop(name, None)
-        self._stepper.send(name, work)
-
-    def _on_end(self, flight: InFlight) -> None:
-        self.replies[flight.session] = flight.reply
-
     def _await(self, name: str) -> Reply:
         self.settle()
-        if name not in self.replies:
+        if (reply := self.connections.replies.get(name)) is None:
             raise CannotMeetError
-        self.has_failed |= self.replies[name].error is not None
-        return self.replies[name]
+        self.has_failed |= reply.error is not None
+        return reply
 
     def _open(self) -> None:
         self.close()
         self._stack.enter_context(self._runner.fresh_database())
         self.connections = Connections(self.engine, self._runner.stop)
         self._stack.enter_context(closing(self.connections))
-        self._stepper = Stepper(self.connections, self._on_end)
+        self._stepper = Stepper(self.connections)
         self._stepper.deadline = self.deadline
         sessions = self.connections.sessions
         for name in dict.fromkeys(step.session for step in self.contest.order):

@@ -14,7 +14,7 @@ from lockprobe.engines.inspection import Ask
 from lockprobe.engines.protocol import AnyEngine, Reply, Session, WaitEdge
 from lockprobe.model.errors import ServerError
 from lockprobe.model.script import SessionSettings
-from lockprobe.runner.stepping.connections import Connections, InFlight
+from lockprobe.runner.stepping.connections import Connections
 from lockprobe.runner.stepping.stepper import OutOfTimeError, Stepper
 
 
@@ -22,8 +22,7 @@ class LiveSessions:
     def __init__(self, engine: AnyEngine, stop: Event) -> None:
         self.engine = engine
         self._connections = Connections(engine, stop)
-        self._stepper = Stepper(self._connections, self._keep_reply)
-        self._replies: dict[str, Reply] = {}
+        self._stepper = Stepper(self._connections)
         self._settings = SessionSettings(engine.server.default_isolation)
 
     def open(self, name: str, session: Session | None = None) -> Session:
@@ -50,13 +49,12 @@ class LiveSessions:
         return self.finish(name)
 
     def send(self, name: str, work: Callable[[Session], Reply]) -> None:
-        self._replies.pop(name, None)
         self._stepper.send(name, partial(work, self.open(name)))
 
     def finish(self, name: str) -> Reply:
         with self._guarded():
             self._stepper.finish(name)
-        return self._replies[name]
+        return self._connections.replies[name]
 
     def settle(self, name: str) -> list[WaitEdge]:
         """What its statement is waiting for, on the server's word. Nothing, once it has ended."""
@@ -76,9 +74,6 @@ class LiveSessions:
 
     def close(self) -> None:
         self._connections.close()
-
-    def _keep_reply(self, flight: InFlight) -> None:
-        self._replies[flight.session] = flight.reply
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from lockprobe.engines.suites import SuiteHost
 from lockprobe.jobs.scan.sightings import Sighting
 from lockprobe.matrix.cells import Matrix
 from lockprobe.matrix.server_set import ServerHandle
-from lockprobe.model.names import EngineName, Outcome
+from lockprobe.model.names import EngineName
 from lockprobe.model.results import Cell
 from lockprobe.model.scanning import Party, ScanFinding, ScanKind
 from lockprobe.model.scenario import Location, Scenario, SessionPins, SetupSql, Step, Text
@@ -66,7 +66,7 @@ def _shows(cell: Cell, sighting: Sighting) -> bool:
     steps = cell.steps[: len(list(_sent(sighting, sighting.order)))]
     if sighting.kind is ScanKind.STALL:
         return bool(steps) and steps[-1].blocked
-    return any(step.outcome is Outcome.DEADLOCK or step.cycle for step in steps)
+    return any(step.is_deadlocked for step in steps)
 
 
 def _setup(host: SuiteHost, sighting: Sighting, padding: int) -> Iterator[str]:

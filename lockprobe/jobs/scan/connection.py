@@ -172,7 +172,7 @@ class RecordedConnection:
     def _frame(self, head: Statement) -> None:
         sent = Sent(head)
         if head.ends:
-            self._end(commits=head.verb in ("COMMIT", "END"))
+            self._end(commits=head.commits)
         elif head.begins and self._engine.traits.ddl_commits:
             self._end(commits=True)
             self._locks_tables = False  # BEGIN frees the tables, as UNLOCK does.
@@ -216,7 +216,7 @@ def _may_write(statement: Statement) -> bool:
 
 
 def _commits(head: Statement) -> bool:
-    return head.verb in ("COMMIT", "END") or head.begins or head.commits_first
+    return head.commits or head.begins or head.commits_first
 
 
 def _is_idle(head: Statement) -> bool:

@@ -1,9 +1,10 @@
 """The tables of one of the suite's databases, and how their keys are tied together."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from lockprobe.engines.suites import SuiteCatalog, TextRow
+from lockprobe.model.relations import reached
 from lockprobe.model.tables import Table
 
 _CASCADES = re.compile("ON (DELETE|UPDATE) (CASCADE|SET)")
@@ -56,10 +57,10 @@ class Schema:
         return {name for name in self.tables if table in self.parents(name)}
 
     def above(self, tables: Iterable[str]) -> set[str]:
-        return _closure(tables, self.parents)
+        return set(reached(tables, self.parents))
 
     def below(self, tables: Iterable[str]) -> set[str]:
-        return _closure(tables, self.children)
+        return set(reached(tables, self.children))
 
     def runs_code(self, names: Collection[str]) -> bool:
         """A statement with these names may reach any table, through a trigger, view or routine."""
@@ -92,10 +93,3 @@ def _is_trigger(sql: str) -> bool:
 
 def _lower(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(name.lower() for name in names)
-
-
-def _closure(start: Iterable[str], step: Callable[[str], set[str]]) -> set[str]:
-    reached = list(start)
-    for name in reached:
-        reached += step(name).difference(reached)
-    return set(reached)

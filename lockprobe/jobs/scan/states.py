@@ -41,9 +41,9 @@ class Database:
                 self._schema = self._schemas.setdefault(catalog.definitions, Schema(catalog))
                 self._rows = {}
             schema, writes, self._writes = self._schema, self._writes, set()
-            for name in reached(schema, writes):
+            for name in _touched(schema, writes):
                 self._rows.pop(name, None)
-            stale = schema.tables.keys() - self._rows.keys() - reached(schema, skipping)
+            stale = schema.tables.keys() - self._rows.keys() - _touched(schema, skipping)
             self._rows |= _read(reader, schema, stale)
             return State(schema, dict(self._rows))
 
@@ -81,7 +81,7 @@ class View:
     def state(self) -> State | None:
         try:
             committed = self._database.read(self._reader, self._writes)
-            stale = reached(committed.schema, self._unread)
+            stale = _touched(committed.schema, self._unread)
             self._rows |= _read(self._reader, committed.schema, stale, self._relay)
         except ServerError:
             return None
@@ -117,7 +117,7 @@ def _inserted_into(start: str, engine: EngineName) -> Writes:
     return tables if tables and is_whole else {_EVERYTHING}
 
 
-def reached(schema: Schema, writes: Writes) -> set[str]:
+def _touched(schema: Schema, writes: Writes) -> set[str]:
     if not writes:
         return set()
     if _EVERYTHING in writes or schema.runs_code({name for name, _ in writes}):

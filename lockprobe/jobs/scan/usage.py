@@ -8,6 +8,7 @@ from linecache import getlines
 from lockprobe.jobs.scan.schema import Domain
 from lockprobe.jobs.scan.transactions import Sample, Sent
 from lockprobe.jobs.scan.values import is_number, is_random, plain
+from lockprobe.model.relations import reached
 
 RowId = tuple[str, int]
 """A table, and a place among its rows."""
@@ -37,12 +38,8 @@ class Usage:
         self.hot: set[RowId] = set()
         """The rows that it may lock."""
         used = [row for sent in sample.mentions for row in self._note(sent)]
-        self.used = set(used)
+        self.used = set(reached(used, lambda row: self.parents(row).values()))
         """With every row that they refer to."""
-        for row in used:
-            new = set(self.parents(row).values()) - self.used
-            self.used |= new
-            used += new
 
     @cached_property
     def names(self) -> list[tuple[Domain, str, bool]]:

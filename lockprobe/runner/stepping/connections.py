@@ -61,6 +61,8 @@ class Connections:
         self.relays: dict[str, Relay] = {}
         """The connections of programs, which close them."""
         self.flights: dict[str, InFlight] = {}
+        self.replies: dict[str, Reply] = {}
+        """Each session's latest, once that has landed."""
         self.stop = stop
         self._landed = _Landed()
 
@@ -78,6 +80,7 @@ class Connections:
             inbox = SimpleQueue()
             # A daemon, so that a server that has stopped answering cannot keep the process alive.
             Thread(target=_serve, args=(inbox,), daemon=True).start()
+        self.replies.pop(name, None)
         flight = self.flights[name] = InFlight(name)
         inbox.put((flight, work, self._landed))
 
@@ -124,8 +127,9 @@ class Connections:
                 pass
 
     def _take(self, timeout: float) -> InFlight | None:
-        flight = self._landed.take(timeout)
-        return flight and self.flights.pop(flight.session)
+        if flight := self._landed.take(timeout):
+            self.replies[flight.session] = self.flights.pop(flight.session).reply
+        return flight
 
 
 def _serve(inbox: _Inbox) -> None:

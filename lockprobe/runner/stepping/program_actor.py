@@ -10,7 +10,7 @@ from time import monotonic
 
 from lockprobe.engines.protocol import Reply
 from lockprobe.engines.relay import Relay
-from lockprobe.model.names import Isolation
+from lockprobe.model.names import SNAPSHOT_LEVELS
 from lockprobe.model.programs import ProgramResult, connection_name
 from lockprobe.model.script import BoundStep, Program, SessionSettings
 from lockprobe.programs.running import Running
@@ -217,7 +217,7 @@ class ProgramActor:
             return False
         takes_snapshot = (
             bool(client.transaction)
-            and relay.isolation in (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
+            and relay.isolation in SNAPSHOT_LEVELS
             and any(each.is_dml for each in statements)
         )
         return not takes_snapshot and all(

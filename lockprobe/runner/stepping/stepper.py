@@ -18,7 +18,9 @@ class OutOfTimeError(Exception):
 
 
 class Stepper:
-    def __init__(self, connections: Connections, on_end: Callable[[InFlight], None]) -> None:
+    def __init__(
+        self, connections: Connections, on_end: Callable[[InFlight], None] = lambda flight: None
+    ) -> None:
         self.deadline = inf
         """On the monotonic clock. Any waiting past it raises OutOfTimeError."""
         self._connections = connections
