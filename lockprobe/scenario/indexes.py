@@ -29,7 +29,8 @@ def indexes(sql: str, engine: EngineName) -> Iterator[Index]:
         table, runs = definition.table, [item.whole for item in definition.items]
         for place, key in enumerate(item.key for item in definition.items):
             if key and key.sort not in ("PRIMARY", "FOREIGN"):
-                name = key.name or "_".join([table, *(part.name(0) for part in key.parts)])
+                made_up = "_".join([table, *(part.name(0) for part in key.parts)])
+                name = key.constraint or key.name or made_up
                 yield Index(table, name, runs[place].start, _removal(runs, place))
 
 

@@ -14,7 +14,8 @@ class Key:
     sort: str
     """Its first keyword, such as PRIMARY or INDEX."""
     name: str
-    """Empty if it is given none."""
+    """Its own, or else its constraint's. Empty if it is given none."""
+    constraint: str
     parts: list[WordRun]
 
 
@@ -64,5 +65,5 @@ def _key(words: WordRun, inline: bool) -> Key | None:
     if sort not in ((*_SORTS, "KEY", "INDEX") if inline else ("PRIMARY", "FOREIGN", "UNIQUE")):
         return None
     at = words.skip(at + 1, "KEY", "INDEX", "CONCURRENTLY", "IF NOT EXISTS")
-    name = name if words.keyword(at) in _NO_NAME else words.name(at)
-    return Key(sort, name, words.parenthesized().separated())
+    own = name if words.keyword(at) in _NO_NAME else words.name(at)
+    return Key(sort, own, name, words.parenthesized().separated())

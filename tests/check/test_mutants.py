@@ -75,6 +75,7 @@ steps:
         ("postgres", "CREATE INDEX ON t USING btree (a, b DESC)", {"t_a_b": None}),
         ("postgres", "CREATE TABLE t (key INT, index VARCHAR(5), PRIMARY KEY (key))", {}),
         ("postgres", "ALTER TABLE ONLY public.t ADD CONSTRAINT one UNIQUE (a)", {"one": None}),
+        ("mysql", "ALTER TABLE t ADD CONSTRAINT one UNIQUE KEY other (a)", {"one": None}),
         ("mysql", "CREATE TABLE t (KEY `k` (a, b), a INT, UNIQUE KEY (b(5)))", {"k": "CREATE TABLE t (a INT, UNIQUE KEY (b(5)))", "t_b": "CREATE TABLE t (KEY `k` (a, b), a INT)"}),
         ("mysql", "CREATE TABLE t (`key` INT COMMENT ', KEY k (a)', FOREIGN KEY (a) REFERENCES u (a))", {}),
         ("mysql", "ALTER TABLE t ADD c INT, ADD INDEX k (c)", {"k": "ALTER TABLE t ADD c INT"}),

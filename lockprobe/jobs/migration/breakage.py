@@ -25,7 +25,6 @@ class Breakage:
         self._failing = prober.attempt(prober.workload).failed
         self.never_ran = dict(self._failing)
         """The workload statements that have given an error at every point so far."""
-        """The workload statements that have given an error at every point so far."""
         self._found: list[tuple[int, MigrationProblem]] = []
         # Where no workload says which of them are used, any may be.
         self._relied_on = [table for table in prober.catalog.live if not prober.covers(table)]
