@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockprobe.engines.suites import SuiteHost
+from lockprobe.jobs.scan.replay import NOWHERE
 from lockprobe.jobs.scan.sightings import Sighting
 from lockprobe.matrix.cells import Matrix
 from lockprobe.matrix.server_set import ServerHandle
@@ -14,10 +15,10 @@ from lockprobe.model.scanning import Party, ScanFinding, ScanKind
 from lockprobe.model.scenario import Location, Scenario, SessionPins, SetupSql, Step, Text
 from lockprobe.model.script import BoundStep
 from lockprobe.scenario.load import loads
+from lockprobe.scenario.rewrite import escaped
 from lockprobe.scenario.write import to_yaml
 
 PADDING = 2000
-_NOWHERE = Location("scan", 0)
 _SESSIONS = ("a", "b")
 
 
@@ -113,11 +114,11 @@ def _scenario(handle: ServerHandle, sighting: Sighting, setup: list[str]) -> Sce
     engine = handle.server.engine
 
     def text(sql: str) -> dict[EngineName, Text]:
-        return {engine: Text(sql.replace("${", "\\${"), _NOWHERE)}
+        return {engine: Text(escaped(sql), NOWHERE)}
 
     rest = (step for side in sighting.sides for step in side.steps if step not in sighting.order)
     steps = (
-        Step(number, name, text(sql), _NOWHERE, source=source)
+        Step(number, name, text(sql), NOWHERE, source=source)
         for number, (name, sql, source) in enumerate(_sent(sighting, (*sighting.order, *rest)), 1)
     )
     tests = dict.fromkeys(filter(None, (side.sample.transaction.test for side in sighting.sides)))
@@ -128,7 +129,7 @@ def _scenario(handle: ServerHandle, sighting: Sighting, setup: list[str]) -> Sce
         engines=(engine,),
         setup=tuple(SetupSql(text(sql)) for sql in setup),
         sessions={
-            name: SessionPins(Text(side.settings.isolation, _NOWHERE))
+            name: SessionPins(Text(side.settings.isolation, NOWHERE))
             for name, side in zip(_SESSIONS, sighting.sides, strict=True)
         },
     )

@@ -21,7 +21,7 @@ from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.setup import run_setup
 from lockprobe.runner.stepping.trace import Execution, Trace
 
-_NOWHERE = Location("scan", 0)
+NOWHERE = Location("scan", 0)
 _CLOCK_SLACK = 60.0
 
 
@@ -50,7 +50,7 @@ class Side:
         guards = (each for each in sample.lead if each.locks)
         items: list[Sent | str] = [*guards, "BEGIN", *sample.statements, checks or "", "ROLLBACK"]
         return {
-            BoundStep(self.name, at, (self.sql(each),), _NOWHERE): (
+            BoundStep(self.name, at, (self.sql(each),), NOWHERE): (
                 each if isinstance(each, Sent) else None
             )
             for at, each in enumerate(items, 1)
@@ -127,7 +127,7 @@ class Bench:
         if schema is not self._schema:
             self._schema = None
             texts = (*self._host.before_rows, *(each.sql for each in schema.definitions))
-            run_setup(self._engine, [SetupStatement(sql, _NOWHERE) for sql in texts], self._stop)
+            run_setup(self._engine, [SetupStatement(sql, NOWHERE) for sql in texts], self._stop)
             self._schema, self._rows = schema, {name: [] for name in schema.tables}
         if changed := {name: rows for name, rows in data.items() if rows != self._rows[name]}:
             self._rows |= dict.fromkeys(changed)
