@@ -23,7 +23,7 @@ Format = Annotated[
     str | None,
     option(
         "--format FORMAT",
-        "table (the default), markdown, json, html (run and explain) or junit (gates).",
+        "table (the default), markdown, json, html (run, scan, explain) or junit (gates).",
     ),
 ]
 Outputs = Annotated[

@@ -16,6 +16,9 @@ from lockprobe.model.script import Guards
 Command = Annotated[
     list[str], typer.Argument(metavar="-- COMMAND...", help="What runs the project's tests.")
 ]
+Db = Annotated[
+    list[str] | None, option("--db DB", "As for `run`, such as mysql:8.4, but no URL. Repeatable.")
+]
 Accepted = Annotated[
     str | None, option("--accepted FILE", "The ids of findings that do not fail, one to a line.")
 ]
@@ -30,7 +33,7 @@ RemedyTime = Annotated[
 
 def scan(
     command: Command,
-    db: options.Db = None,
+    db: Db = None,
     accepted: Accepted = None,
     remedy_time: RemedyTime = REMEDY_TIME,
     save: Save = None,

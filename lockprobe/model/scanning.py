@@ -35,7 +35,7 @@ class ScanFinding:
     kind: ScanKind
     tables: tuple[str, ...]
     parties: tuple[Party, ...]
-    """Those of the sessions `a` and `b`, each with its statement that waits, or that holds."""
+    """Those of the sessions `t1` and `t2`, each with its statement that waits, or that holds."""
     scenario: Scenario
     cell: Cell
     """A run of that scenario, with the causes."""

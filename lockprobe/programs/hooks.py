@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
+    Caller = tuple[str | None, str | None, str | None, bool]
+    """The test, the line, the test's call of the application, and whether test code sends it."""
+
 VARIABLE = "LOCKPROBE_NOTES"
 _START = os.getcwd() + os.sep
 _TEST_FOLDERS = {"test", "tests"}
@@ -72,17 +75,16 @@ class _Hooks:
 
     # Who sends it
 
-    def _caller(self) -> tuple[str | None, str | None, str | None]:
-        """The test, the line, and which call of the test's it serves. None for a fixture's."""
+    def _caller(self) -> Caller:
         name, _, phase = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")
         test = name or self._test
         if phase not in ("", "(call)"):
-            return test, None, None
+            return test, None, None, True
         stack, known = _stack(), self._kinds.get
         kinds = [(known(id(frame.f_code)) or self._learn(frame))[0] for frame in stack]
         # What the runner sends around a test, such as its own transaction, has no test above it.
         if "fixture" in kinds or ("runner" in kinds and not (test and "test" in kinds)):
-            return test, None, None
+            return test, None, None, True
         tests = [at for at, kind in enumerate(kinds) if kind == "test"]
         if "request" in kinds:  # A view is the application's, wherever its file is.
             end = kinds.index("request")
@@ -90,18 +92,24 @@ class _Hooks:
             place = self._place(stack[:end]) or self._place(stack)
         else:
             place = self._place(stack[: tests[0]] if tests else stack)
-        call = " ".join(str(stack[at].f_lasti) for at in tests)
-        line = place and f"{place[0]}:{place[1]}"
-        return test, line, f"{test} {call}" if place or not tests else None
+        is_tests = bool(tests and not place)
+        entry = _entry(stack, kinds, tests)
+        if is_tests and entry < 0:
+            return test, None, None, True
+        place = place or self._place(stack)
+        # A spy or a callback that the application calls does not begin another call.
+        call = " ".join([str(stack[at].f_lasti) for at in tests if at > entry])
+        return test, place and f"{place[0]}:{place[1]}", f"{test} {call}", is_tests
 
     def _learn(self, frame: FrameType) -> tuple[str, Any]:
-        return self._kinds.setdefault(id(frame.f_code), (_kind(frame), frame.f_code))
+        kind = _kind(frame) or ("application" if self._place([frame]) else "")
+        return self._kinds.setdefault(id(frame.f_code), (kind, frame.f_code))
 
-    def _note(self, driver: Any, unit: Callable[[str], Any]) -> None:
+    def _note(self, driver: Any, place_in_unit: Callable[..., tuple[Any, ...]]) -> None:
         try:
-            test, place, call = self._caller()
-            fields = (str(_backend(driver)), test, place, call, *unit(call or ""))
-            note = "\0".join([each or "" for each in fields]).replace("\n", " ")
+            test, place, call, is_tests = self._caller()
+            fields = (_backend(driver), test, place, *place_in_unit(call, is_tests))
+            note = "\0".join([str(each or "") for each in fields]).replace("\n", " ")
             if note != self._latest:
                 self._write(note)
                 self._latest = note
@@ -137,9 +145,9 @@ class _Hooks:
         def __enter__(atomic: Any) -> None:  # By this name, stacks.py knows a decorator.
             enter(atomic)
             blocks = vars(module.get_connection(atomic.using)).setdefault("_lockprobe", [])
-            _, place, call = (None, None, None) if any(blocks) else self._caller()
+            _, place, call, is_tests = (None, None, None, True) if any(blocks) else self._caller()
             self._serial += 1
-            blocks.append(call and (self._serial, place))
+            blocks.append(None if is_tests else (self._serial, place, call))
 
         def leaving(atomic: Any, *error: Any) -> Any:
             connection = module.get_connection(atomic.using)
@@ -158,10 +166,14 @@ class _Hooks:
         execute = module.CursorWrapper._execute_with_wrappers
 
         def noting(cursor: Any, sql: Any, *args: Any, **kwargs: Any) -> Any:
+            def in_block(call: str | None, is_tests: bool) -> tuple[Any, ...]:
+                """All that is sent in a block is part of it, even what a test sends."""
+                for serial, origin, opener in filter(None, vars(cursor.db).get("_lockprobe", ())):
+                    return opener, is_tests or call != opener, serial, origin
+                return not is_tests and call, False, None, None
+
             if not (isinstance(sql, str) and sql.startswith("RELEASE ")):  # Its name says it all.
-                db = cursor.db
-                serial, place = next(filter(None, vars(db).get("_lockprobe", ())), (None, None))
-                self._note(db.connection, lambda call: (serial and f"{serial} {call}", place))
+                self._note(cursor.db.connection, in_block)
             return execute(cursor, sql, *args, **kwargs)
 
         module.CursorWrapper._execute_with_wrappers = noting
@@ -169,7 +181,10 @@ class _Hooks:
     def _patch_engine(self, module: Any) -> None:
         def noting(connection: Any, *_: Any) -> None:
             commits = self._commits.get(id(connection), 0)
-            self._note(connection.connection, lambda call: (f"{commits} {call}", None))
+            self._note(
+                connection.connection,
+                lambda call, is_tests: (call, is_tests, f"{commits} {call}", None),
+            )
 
         sys.modules["sqlalchemy.event"].listen(module.Engine, "before_cursor_execute", noting)
 
@@ -201,6 +216,13 @@ def _stack() -> list[FrameType]:
             greenlet = greenlet.parent
             frame = greenlet.gr_frame
     return stack
+
+
+def _entry(stack: list[FrameType], kinds: list[str], tests: list[int]) -> int:
+    """The place of the application's frame that the test has called, or else -1."""
+    named = (at for at in tests if stack[at].f_code.co_name.startswith("test"))
+    inside = range(next(named, tests[-1]) if tests else 0)
+    return next((at for at in reversed(inside) if kinds[at] == "application"), -1)
 
 
 def _kind(frame: FrameType) -> str:

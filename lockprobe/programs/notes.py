@@ -17,6 +17,8 @@ class Note(NamedTuple):
     source: Location | None
     call: str | None
     """Which call of the test's led to it. None if it is a fixture's, or the test's own."""
+    is_tests: bool
+    """A test's own code sends it, in the middle of that call."""
     unit: str | None
     """The same throughout one of the application's transactions. None outside one."""
     origin: Location | None
@@ -55,9 +57,9 @@ class Notes:
 
 @lru_cache(maxsize=64)
 def _parse(line: bytes, folder: str) -> Note:
-    _, test, place, call, unit, origin = line.decode(errors="surrogatepass").split("\0")
+    _, test, place, call, is_tests, unit, origin = line.decode(errors="surrogatepass").split("\0")
     source, start = _location(place, folder), _location(origin, folder)
-    return Note(test or None, source, call or None, unit or None, start)
+    return Note(test or None, source, call or None, bool(is_tests), unit or None, start)
 
 
 @lru_cache(maxsize=1024)

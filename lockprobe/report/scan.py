@@ -24,6 +24,8 @@ from lockprobe.report.run_json import Json, cell_json, document
 from lockprobe.sql.shorten import shorten
 
 _EXAMPLES = 3
+_OF_THE_REPLAY = ("rolled back", "retry", "attempt", "held up too")
+"""Facts that say nothing of what the application would do."""
 _LIMITS = (
     "Only what the tests sent was tried, two transactions at a time. Code that no test runs, and"
     " an order of keys that no test has, may still deadlock."
@@ -53,7 +55,9 @@ def scan_report(result: ScanResult) -> Iterator[Block]:
     if not alike and not any(cell.problem for cell in cells):
         is_whole = not any(cell.not_tried for cell in cells)
         yield Paragraph(
-            "No deadlock or stall in the pairs that were tried.",
+            "No deadlock or stall in the pairs that were tried."
+            if any(cell.pairs for cell in cells)
+            else "No two of the transactions lock their tables in a way that could conflict.",
             Tone.GOOD if is_whole else Tone.WARNING,
         )
     yield Paragraph(_LIMITS)
@@ -113,7 +117,9 @@ def _finding(finding: ScanFinding, cells: Sequence[ScanCell]) -> Callout:
                 facts += [("and", told.headline), *told.facts]
             else:
                 facts.append((f"{other.session} waits in", f"{other.line}, {shorten(other.sql)}"))
-    facts = [fact for fact in facts if fact[0] not in ("rolled back", "retry", "held up too")]
+    facts = [(label, text) for label, text in facts if label not in _OF_THE_REPLAY]
+    if not any(party.source for party in finding.parties):
+        facts.append(("lines", "are those of the scenario that --save writes"))
     if finding.difference:
         facts.append(("only possible", f"in the replay, {finding.difference}"))
     if finding.needs_tiny_table is not None:

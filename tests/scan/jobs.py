@@ -138,6 +138,59 @@ def pay_both_ways_under_lock_tables():
         run("LOCK TABLES jobs WRITE", *updates, "COMMIT", "UNLOCK TABLES")
 
 
+def order(*numbers):
+    run("CREATE TABLE orders (number VARCHAR(20) PRIMARY KEY)")
+    for number, ids in zip(numbers, ((1, 2), (2, 1)), strict=True):
+        updates = (f"UPDATE jobs SET n = n + 1 WHERE id = {id}" for id in ids)
+        run("BEGIN", f"INSERT INTO orders VALUES ('{number}')", *updates, "COMMIT")
+        run("TRUNCATE orders")
+
+
+def order_under_new_numbers():
+    order(*(f"A{number}" for number in (1007, 1008)))
+
+
+def order_under_one_number():
+    order(*["nightly".upper()] * 2)
+
+
+def order_under_a_rows_number():
+    order(*(f"job-{id}" for id in (1, 2)))
+
+
+def two_calls_that_start_alike():
+    run("CREATE TABLE log (id INT PRIMARY KEY, n INT, m INT)", "INSERT INTO log VALUES (1, 0, 0)")
+    run(
+        "BEGIN", "UPDATE log SET n = 1 WHERE id = 1", "UPDATE jobs SET n = 1 WHERE id = 1", "COMMIT"
+    )
+    with connection.cursor() as cursor:
+        run("BEGIN", "UPDATE jobs SET n = 2 WHERE id = 1")
+        cursor.execute(
+            "UPDATE log SET n = 2 WHERE id = 1",
+        )
+        run("COMMIT", "BEGIN", "UPDATE jobs SET n = 2 WHERE id = 1")
+        cursor.execute(
+            "UPDATE log SET m = 2 WHERE id = 1",
+        )
+        run("COMMIT")
+
+
+def all_in_one_query():
+    run("BEGIN; SELECT pg_advisory_xact_lock(1); UPDATE jobs SET n = 1 WHERE id = 1; COMMIT")
+
+
+def pay_back_and_give_up():
+    """Its test holds the row, so the wait fails."""
+    other = connect("test_jobs")
+    run("BEGIN", "SELECT id FROM jobs WHERE id = 1 FOR UPDATE", on=other)
+    run("SET lock_timeout = 1" if is_postgres else "SET innodb_lock_wait_timeout = 1")
+    try:
+        pay_back()
+    except connection.Error:
+        run("COMMIT")
+    other.close()
+
+
 def fail():
     sys.exit("1 test failed")
 

@@ -67,6 +67,68 @@ def test_django(scan):
     assert ".update(" in parties["shop.tests.Planted.test_add_one"]
 
 
+SPIED = """
+from unittest import mock
+from django.test import TestCase
+from shop import models, services
+from shop.tests import new
+
+
+def spy(model, id, bump=services.bump):
+    if id % 2:
+        return bump(model, id)
+    return bump(model, id)
+
+
+class Spied(TestCase):
+    def test_transfer(self):
+        with mock.patch.object(services, "bump", spy):
+            for way in (1, -1):
+                services.transfer(*[new(models.Account), new(models.Account)][::way])
+
+    def test_members(self):
+        with mock.patch.object(services, "bump", spy):
+            for way in (1, -1):
+                team = new(models.Team)
+                members = [new(models.Member, parent_id=team) for _ in range(2)]
+                services.swap_members(team, *members[::way])
+
+    def test_a_stand_in_that_writes(self):
+        for way in (1, -1):
+            ids = [new(models.Sorted), new(models.Sorted)]
+            others = iter(ids[::way])
+
+            def write(model, id):
+                model.objects.filter(pk=next(others)).update(n=1)
+
+            with mock.patch.object(services, "bump", write):
+                services.transfer_sorted(*ids)
+"""
+
+
+def test_a_spy_does_not_cut_a_django_transaction_in_two(scan, project):
+    (project / "django_shop/shop/test_spied.py").write_text(SPIED)
+    cell = scan(sys.executable, "manage.py", "test", "shop.test_spied", folder="django_shop")
+    assert cell.transactions == 6
+    assert tables(cell, "same_reads") == {("accounts",)}
+    assert tables(cell, "same_counts") == {("safe_sorted",)}
+
+
+def test_nor_one_of_sqlalchemys(scan, project):
+    (project / "sqlalchemy_shop/test_spied.py").write_text(
+        "from tests import both_ways, engine, new, session, shop\n"
+        "@both_ways\n"
+        "def test_transfer(session, new, way, monkeypatch):\n"
+        "    def spy(session, first, second, bump=shop.bump):\n"
+        "        bump(session, first)\n"
+        "        bump(session, second)\n"
+        "    monkeypatch.setattr(shop, 'bump', spy)\n"
+        "    shop.commit_bumps(session, *[(shop.Account, new(shop.Account)) for _ in 'ab'][::way])\n"
+    )
+    cell = scan(*PYTEST[:-1], "test_spied.py", folder="sqlalchemy_shop")
+    assert tables(cell, "same_reads") == {("accounts",)}
+
+
 def test_under_pytest_the_transaction_of_a_django_test_is_not_the_application_s(scan):
     tests = "shop/tests.py::Safe::test_left_and_right"
     cell = scan(*PYTEST[:-1], "-p", "manage", tests, folder="django_shop")
@@ -133,9 +195,36 @@ def test_only_what_is_under_lock_tables_is_left_out(jobs, lab, job):
 
 @pytest.mark.on("mysql", "mariadb")
 def test_transfers_that_take_turns_by_lock_tables_are_not_accused(jobs):
-    cell = jobs("pay_both_ways_under_lock_tables")
+    cell = jobs("pay_both_ways_under_lock_tables", "pay")
     assert (cell.problem, cell.findings) == (None, ())
     assert [("LOCK TABLES" in why, count) for why, count in cell.left_out.items()] == [(True, 4)]
+
+
+@pytest.mark.parametrize(
+    ("job", "evidence"),
+    [
+        ("order_under_new_numbers", "same_reads"),
+        ("order_under_one_number", "same_counts"),
+        ("order_under_a_rows_number", "same_counts"),
+    ],
+)
+def test_a_new_unique_name_hides_no_deadlock_after_it(jobs, job, evidence):
+    assert [(each.tables, each.evidence) for each in jobs(job).findings] == [(("jobs",), evidence)]
+
+
+def test_calls_whose_first_lines_are_alike_have_different_ids(jobs):
+    findings = jobs("two_calls_that_start_alike").findings
+    assert [each.tables for each in findings] == [("jobs", "log")] * 2
+
+
+def test_a_transaction_that_gave_up_on_a_lock_in_its_test_is_replayed(jobs):
+    assert tables(jobs("pay", "pay_back_and_give_up"), "same_reads") == {("jobs",)}
+
+
+@pytest.mark.on("postgres")
+def test_a_transaction_in_one_query_is_counted(jobs):
+    cell = jobs("pay", "all_in_one_query")
+    assert cell.left_out == {"it sends several statements in one query": 1}
 
 
 def test_more_tests_of_the_same_shapes_need_no_more_pairs(jobs):
@@ -147,7 +236,12 @@ def test_more_tests_of_the_same_shapes_need_no_more_pairs(jobs):
 def test_a_command_that_proves_nothing_is_no_clean_result(jobs, scan):
     failed = jobs("pay", "fail")
     assert (failed.exit_code, failed.command_exit_code, failed.output) == (3, 1, "1 test failed")
-    for cell, words in ((jobs(), "no transaction"), (scan("true"), "never connected")):
+    for cell, words in (
+        (jobs(), "no transaction"),
+        (jobs("enqueue"), "single statements"),
+        (scan("true"), "command never connected"),
+        (scan("false"), "failed with exit code 1, and never connected"),
+    ):
         assert cell.exit_code == 3
         assert words in cell.problem
 

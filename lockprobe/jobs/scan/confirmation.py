@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from lockprobe.diagnosis.wording import listing
 from lockprobe.engines.suites import SuiteHost
 from lockprobe.jobs.scan.replay import NOWHERE
 from lockprobe.jobs.scan.sightings import Sighting
@@ -19,7 +20,7 @@ from lockprobe.scenario.rewrite import escaped
 from lockprobe.scenario.write import to_yaml
 
 PADDING = 2000
-_SESSIONS = ("a", "b")
+_SESSIONS = ("t1", "t2")
 
 
 def confirm(handle: ServerHandle, host: SuiteHost, sighting: Sighting) -> ScanFinding | str:
@@ -122,10 +123,11 @@ def _scenario(handle: ServerHandle, sighting: Sighting, setup: list[str]) -> Sce
         for number, (name, sql, source) in enumerate(_sent(sighting, (*sighting.order, *rest)), 1)
     )
     tests = dict.fromkeys(filter(None, (side.sample.transaction.test for side in sighting.sides)))
+    title = f"A {sighting.kind}" + (f" on {listing(sighting.tables)}" if sighting.tables else "")
     return Scenario(
         f"{sighting.id}-{engine}",
         tuple(steps),
-        title=f"A {sighting.kind}" + (f", from {' and '.join(tests)}" if tests else ""),
+        title=title + (f", from {' and '.join(tests)}" if tests else ""),
         engines=(engine,),
         setup=tuple(SetupSql(text(sql)) for sql in setup),
         sessions={

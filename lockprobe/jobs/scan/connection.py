@@ -139,6 +139,8 @@ class RecordedConnection:
                 NOT_THE_APPLICATIONS if is_ddl else _BATCH if work[1:] else None
             )
             each.flaw = each.flaw or (_UNDER_TABLE_LOCKS if self._locks_tables else None)
+            if note and note.is_tests and sent.locks:
+                each.doubt = "a test's own code sent a part of one transaction"
             if not note and has_writes and sent.source and is_test_file(sent.source.file):
                 each.flaw = NOT_THE_APPLICATIONS
         if sent.locks and (new := [each for each in places if not (each.state or each.flaw)]):

@@ -7,10 +7,12 @@ from lockprobe.engines.protocol import Reply
 from lockprobe.jobs.scan.schema import Domain
 from lockprobe.jobs.scan.transactions import Sample, Sent, count_of
 from lockprobe.jobs.scan.values import are_alike, is_fleeting, plain
+from lockprobe.model.names import Outcome
 from lockprobe.model.values import Row
 from lockprobe.sql.statement import is_ordered
 
 _LONGEST_VALUE = 40
+_BY_ANOTHERS_DOING = (Outcome.DEADLOCK, Outcome.LOCK_TIMEOUT, Outcome.SERIALIZATION)
 Translate = Callable[[Domain | None, str | None], str | None]
 
 
@@ -27,6 +29,8 @@ def compare(
     """Times that are within `seconds` of each other count as the same, as do two random tokens."""
     where = str(sent.source or sent.statement.verb)
     old, new = (each.error and each.error.kind for each in (sent.reply, reply))
+    if old in _BY_ANOTHERS_DOING and not new:  # Its test ran several at once.
+        return None
     if old != new:
         what = f"fails: {reply.error.message}" if reply.error else "no longer fails"
         return ValueDifference(f"{where} {what}", is_grave=True)

@@ -77,8 +77,12 @@ class _Matching:
 
 
 class Overlay:
-    def __init__(self, host: Usage, guest: Usage, fit: Fit) -> None:
+    def __init__(self, host: Usage, guest: Usage, fit: Fit, *, shares_names: bool = True) -> None:
+        """With `shares_names`, the new rows that the two bring have the same unique names."""
         self.host, self.guest, self.fit = host, guest, fit
+        self.common_names: list[Key] = []
+        """The guest's new names that could be the host's too."""
+        self._shares_names = shares_names
         self._schema = schema = host.schema
         self._matching = _Matching(host, guest)
         if fit is not Fit.NONE:
@@ -135,6 +139,12 @@ class Overlay:
     @cached_property
     def doubt(self) -> str | None:
         """Why the guest's code might not send these statements, though its reads are the same."""
+        if doubt := self.host.sample.transaction.doubt or self.guest.sample.transaction.doubt:
+            return doubt
+        for domain, name in () if self._shares_names else self.common_names:
+            # A name that both tests have, or with a row's key in it, may be meant as a mutex.
+            if name in _new(self.host, domain) or self._holds_a_key(domain, name):
+                return f"they were given different {'.'.join(domain)}, which might be the same"
         hot: dict[Domain, set[str]] = defaultdict(set)
         for id in self.guest.hot:
             for column, domain in self._schema.domains[id[0]].items():
@@ -153,6 +163,10 @@ class Overlay:
                 if keys & moved - {each.domain for each in mentions.values}:
                     return "the keys in an INSERT ... SELECT could not follow their rows"
         return None
+
+    def _holds_a_key(self, own: Domain, name: str) -> bool:
+        keys = (key for domain, keys in self.guest.locked.items() if domain != own for key in keys)
+        return any(re.search(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])", name) for key in keys)
 
     def _foreign_domains(self, table: str) -> Iterator[Domain]:
         return (each for each in self._schema.domains[table].values() if each[0] != table)
@@ -258,8 +272,10 @@ class Overlay:
                 news = zip(_new(self.guest, domain), _new(self.host, domain), strict=False)
                 for old, new in news:
                     if old in left and (domain, new) not in self._matching.taken:
-                        self._matching.set(domain, old, new)
-                        left.remove(old)
+                        self.common_names.append((domain, old))
+                        if self._shares_names:
+                            self._matching.set(domain, old, new)
+                            left.remove(old)
             self._keep_apart(domain, left)
 
     def _keep_apart(self, domain: Domain, values: list[str]) -> None:

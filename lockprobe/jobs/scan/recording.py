@@ -59,7 +59,7 @@ def record(
         handle.server,
         running.exit_code or 0,
         running.output,
-        _problem(running, shapes),
+        _problem(running, found),
         shapes.transactions,
         dict(shapes.left_out),
         len(found),
@@ -68,17 +68,23 @@ def record(
     return cell, found
 
 
-def _problem(running: Running, shapes: Shapes) -> str | None:
+def _problem(running: Running, found: Sequence[TransactionShape]) -> str | None:
     refusals = [f"The proxy could not serve it: {why}" for why in set(running.proxy.complaints)]
     if not running.proxy.has_had_login:
+        how = f"failed with exit code {running.exit_code}, and " if running.exit_code else ""
         what = (
-            "The command never connected. Its settings must take the database from DATABASE_URL"
-            " or the like, or be given ${db.port} and the rest."
+            f"The command {how}never connected. If its output does not say why: its settings must"
+            " take the database from DATABASE_URL or the like, or be given ${db.port} and the rest."
         )
     elif running.exit_code:
         what = f"The command failed with exit code {running.exit_code}, so the scan is not whole."
-    elif not shapes.transactions:
+    elif not found:
         what = "The command sent no transaction of the application's that could be recorded."
+    elif not any(each.samples[0].transaction.is_explicit for each in found):
+        what = (
+            "All that could be recorded were single statements, with no transaction around them."
+            " Those hold no lock while another is sent, so nothing was tested."
+        )
     else:
         return None
     return " ".join([what, *refusals])

@@ -83,8 +83,9 @@ class Side:
 
     def compare(self, sent: Sent | None, reply: Reply) -> ValueDifference | None:
         if sent is None:
-            failed = reply.error and reply.error.kind is not Outcome.ABORTED
-            return ValueDifference("its COMMIT fails", is_grave=True) if failed else None
+            if not reply.error or reply.error.kind is Outcome.ABORTED:
+                return None
+            return ValueDifference(f"its COMMIT fails: {reply.error.message}", is_grave=True)
         overlay = self.overlay
         apart = abs(overlay.host.sample.transaction.at - overlay.guest.sample.transaction.at)
         translate = overlay.translate if self.is_guest else lambda _, value: value

@@ -37,7 +37,7 @@ class Shapes:
     def add(self, transaction: RecordedTransaction) -> None:
         locking = [each for each in transaction.statements if each.locks]
         # A named lock by itself is kept with the transactions that run under it.
-        if not locking or (not locking[1:] and locking[0].named_lock):
+        if not locking or (locking[0].named_lock and not (locking[1:] or transaction.flaw)):
             return
         with self._lock:
             if transaction.flaw or not (state := transaction.state):
@@ -84,4 +84,5 @@ def _key(transaction: RecordedTransaction, locking: list[Sent], schema: Schema) 
         for each in locking
     )
     guards = sum(each.locks for each in transaction.lead)
-    return (transaction.level, transaction.is_explicit, guards, frozenset(orders), *statements)
+    manner = (transaction.level, transaction.is_explicit, transaction.doubt, guards)
+    return (*manner, frozenset(orders), *statements)

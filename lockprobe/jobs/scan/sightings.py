@@ -1,11 +1,13 @@
 """Tries one pair of shapes, and says which deadlocks and stalls its orders showed."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from hashlib import sha256
 from itertools import product
-from linecache import getline
+from linecache import getlines
 
 from lockprobe.engines.protocol import Refused
 from lockprobe.jobs.scan.overlay import Fit, Overlay
@@ -17,11 +19,14 @@ from lockprobe.jobs.scan.usage import Usage
 from lockprobe.model.errors import InputError
 from lockprobe.model.names import LockKind, Outcome
 from lockprobe.model.scanning import NotTried, ScanKind
+from lockprobe.model.scenario import Location
 from lockprobe.model.script import BoundStep
 from lockprobe.runner.stepping.standing import standing_cycles
 from lockprobe.runner.stepping.trace import Execution, Trace
 
 _MOST_OVERLAYS = 4
+_LONGEST_CALL = 50
+_FUNCTION = re.compile(r"(\s*)(?:async )?(?:def|function) ([\w.]+)")
 _NO_DATA = "no data was found on which both do as they did in their tests"
 
 
@@ -51,18 +56,35 @@ class Sighting:
 def _gist(side: Side, sent: Sent | None) -> str:
     if sent is None:
         return ""
-    if not (sent.source and (code := getline(sent.source.file, sent.source.line))):
+    if not (sent.source and (code := _code_at(sent.source))):
         return fingerprint(sent).partition(" RETURNING ")[0]
     mentions = side.sample.mentions[sent]
     columns = sorted({each.column for each in mentions.values if each.selects})
     file = sent.source.file.rpartition("site-packages/")[2]
-    return repr((sent.statement.verb, mentions.tables[:1], columns, file, "".join(code.split())))
+    return repr((sent.statement.verb, mentions.tables[:1], columns, file, code))
+
+
+def _code_at(source: Location) -> str:
+    """The whole call that starts on that line, with the name of the function that it is in."""
+    lines, call = getlines(source.file), ""
+    for line in lines[source.line - 1 : source.line - 1 + _LONGEST_CALL]:
+        call += line
+        if call.count("(") <= call.count(")"):
+            break
+    margin = len(call) - len(call.lstrip())
+    above = (_FUNCTION.match(line) for line in reversed(lines[: source.line]))
+    function = next((each[2] for each in above if each and len(each[1]) < margin), "")
+    return call and "".join([function, ":", *call.split()])
 
 
 @dataclass
 class PairTrial:
     sightings: list[Sighting] = field(default_factory=list)
     not_tried: NotTried | None = None
+
+
+class _UnlikeTheTestError(Exception):
+    """Even alone, a transaction does not do on this data what it did in its test."""
 
 
 class PairProber:
@@ -81,28 +103,36 @@ class PairProber:
         overlays, why = self._overlays(pair, fits)
         trial, detail, has_run = PairTrial(), "", False
         for overlay in overlays:
-            host, guest = (Side(n, overlay, n == "guest", self._commit_checks) for n in _ROLES)
             try:
-                self._bench.load(overlay.host.schema, overlay.data)
+                found = self._play(overlay)
+                if overlay.common_names:  # To wait for the same name may keep them out of a cycle.
+                    apart = Overlay(overlay.host, overlay.guest, overlay.fit, shares_names=False)
+                    with suppress(Refused, _UnlikeTheTestError):
+                        found += [] if apart.reorders else self._play(apart)
             except (Refused, InputError) as error:
                 why, detail = "their tables or rows could not be made again", str(error)
-                continue
-            difference = self._bench.alone(guest)
-            if not (difference and difference.is_grave):
-                other = self._bench.alone(host)
-                difference = other if other and other.is_grave else difference or other
-            if difference and difference.is_grave:
-                detail = detail or difference.text
-                continue
-            has_run, doubt = True, difference.text if difference else overlay.doubt
-            found = [*self._search(host, guest, doubt), *self._search(guest, host, doubt)]
-            trial.sightings += found
-            if not any(each.difference and each.kind is ScanKind.DEADLOCK for each in found):
-                break
+            except _UnlikeTheTestError as error:
+                detail = detail or str(error)
+            else:
+                has_run = True
+                trial.sightings += found
+                if not any(each.difference and each.kind is ScanKind.DEADLOCK for each in found):
+                    break
         if not has_run:
             parties = tuple(shape.samples[0].transaction.party() for shape in pair.shapes)
             trial.not_tried = NotTried(parties, why, detail)
         return trial
+
+    def _play(self, overlay: Overlay) -> list[Sighting]:
+        host, guest = (Side(name, overlay, name == "guest", self._commit_checks) for name in _ROLES)
+        self._bench.load(overlay.host.schema, overlay.data)
+        doubt = None
+        for difference in filter(None, map(self._bench.alone, (guest, host))):
+            if difference.is_grave:
+                raise _UnlikeTheTestError(difference.text)
+            doubt = doubt or difference.text
+        doubt = doubt or overlay.doubt
+        return [*self._search(host, guest, doubt), *self._search(guest, host, doubt)]
 
     def _overlays(self, pair: Pair, fits: tuple[Fit, ...]) -> tuple[list[Overlay], str]:
         """The most promising, and what to say if none of them will do."""

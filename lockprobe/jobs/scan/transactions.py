@@ -75,6 +75,8 @@ class RecordedTransaction:
     """As its first lock found the database."""
     flaw: str | None = None
     """Why it cannot be replayed."""
+    doubt: str | None = None
+    """Why the application might not send just this."""
     at: float = field(default_factory=time)
 
     @property
