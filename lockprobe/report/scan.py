@@ -153,7 +153,7 @@ def _gaps(cell: ScanCell) -> Iterator[Block]:
         if cell.output:
             yield Verbatim(cell.output)
     for reason, pairs in grouped((each.reason, each) for each in cell.not_tried).items():
-        facts = [("such as", _described(each)) for each in pairs[:_EXAMPLES]]
+        facts = [("such as", each) for each in dict.fromkeys(map(_described, pairs))][:_EXAMPLES]
         yield Callout(
             server, f"{plural(len(pairs), 'pair')} not replayed: {reason}.", facts, Tone.WARNING
         )

@@ -58,6 +58,7 @@ def test_the_hardest_builtins_on_mysql(witness, name, tmp_path):
 def test_the_file_is_red_as_it_stands_and_green_with_its_remedy(witness, tmp_path):
     result = from_its_log(witness, "opposite-order", tmp_path, remedies=True)
     best = result.remedies.remedies[0]
+    assert best.description in " ".join(api.describe(result).split())
     assert best.efficacy == "works"
     assert api.check(best.rerun.scenario, db=witness.databases).exit_code == 0
     assert result.path.read_text().count("# Invented: Some earlier statement took a row lock") == 2

@@ -256,6 +256,14 @@ def test_an_accepted_id_survives_an_unrelated_edit(jobs, project):
     assert jobs("pay", "pay_back", "odd_values", accepted="accepted").exit_code == 1
 
 
+def test_the_library_describes_a_scan(lab, project, monkeypatch):
+    monkeypatch.chdir(project)
+    result = api.scan(
+        [sys.executable, "jobs.py", "pay", "pay_back"], db=lab.databases, remedy_time=0
+    )
+    assert f"({result.cells[0].findings[0].id})" in api.describe(result)
+
+
 def test_the_command_reports_and_saves(target, lab, project):
     outputs = [f"--output=out.{suffix}" for suffix in ("json", "xml", "html", "md")]
     suite = [sys.executable, "jobs.py", "pay", "pay_back"]
