@@ -14,7 +14,7 @@ services:
     command:
       - --autovacuum=off
       - --max_connections=200
-      - --max_prepared_transactions=200
+      - --max_prepared_transactions=32
       - --log_lock_waits=on
       - --fsync=off
     environment:

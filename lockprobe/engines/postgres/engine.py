@@ -41,6 +41,11 @@ _SESSION_DEFAULTS = {
     "statement_timeout": "0",
     "synchronous_commit": "off",  # Scratch data need not survive a crash.
 }
+# For lockprobe's own small queries, from PostgreSQL 12. Even a TRUNCATE plans its index builds.
+_LITTLE_PLANNING = (
+    "SET plan_cache_mode = force_generic_plan; SET jit = off;"
+    " SET max_parallel_maintenance_workers = 0"
+)
 
 
 @contextmanager
@@ -268,8 +273,8 @@ class PostgresEngine:
         self._no_idle_limits = {name: "0" for name, since in _IDLE_LIMITS.items() if since <= major}
         for connection in (self._keeper, self._watcher):
             connection.query(";".join(f"SET {name} = 0" for name in self._no_idle_limits))
-            with suppress(Refused):  # The setting is new in PostgreSQL 12.
-                connection.query("SET plan_cache_mode = force_generic_plan; SET jit = off")
+            with suppress(Refused):
+                connection.query(_LITTLE_PLANNING)
         if not self._origin:
             self._clean = self._keeper.query(query_file("postgres/contents"), [])[0]
 

@@ -63,16 +63,21 @@ class Sender(ABC):
         """The first value of the answer. None if the connection is in no state to give one."""
 
     def _begin(self, sql: str) -> None:
-        if "_timeout" in sql.lower():
+        if "_timeout" in (lower := sql.lower()):
             self._sets_timeouts, self._limits = True, {}
         elif self._sets_timeouts:
             # Read beforehand, since a timeout leaves the transaction unable to answer.
             self._limits = self._shown(_BUDGETS.values()) or self._limits
         self._was_open = self.in_transaction
-        self._savepoints = self._savepoints * self._was_open + _savepoints_added(sql)
-        self._note_settings(sql)
-        self._level = self._level or self._shown_level()
-        self.isolation = _chosen_level(sql) or self._level
+        self._savepoints *= self._was_open
+        self._note_settings(lower)
+        self.isolation = self._level = self._level or self._shown_level()
+        for each in split_once(sql, EngineName.POSTGRES):
+            if each.is_dml:
+                continue
+            self._savepoints += (each.verb == "SAVEPOINT") - (each.verb == "RELEASE")
+            # The server cannot be asked about a transaction that waits or ends within its step.
+            self.isolation = each.level or self.isolation
         self.backend.begin_statement()
 
     def _end(self, sql: str, done: Exchange) -> Reply:
@@ -98,8 +103,8 @@ class Sender(ABC):
             )
         )
 
-    def _note_settings(self, text: str) -> None:
-        self.backend.gets_notices &= not _SILENCES_NOTICES.search(text.lower())
+    def _note_settings(self, lower: str) -> None:
+        self.backend.gets_notices &= not _SILENCES_NOTICES.search(lower)
 
     def _hear(self, notice: psycopg.errors.Diagnostic) -> None:
         if notice.source_function == "ProcSleep":
@@ -148,14 +153,3 @@ def _budget(kind: Outcome, error: psycopg.Error, limits: Mapping[str, str]) -> B
         return Budget("NOWAIT", 0)
     setting = _BUDGETS[kind]
     return Budget(setting, parse_seconds(limits.get(setting, "0")) or None)
-
-
-def _savepoints_added(sql: str) -> int:
-    verbs = [each.verb for each in split_once(sql, EngineName.POSTGRES)]
-    return verbs.count("SAVEPOINT") - verbs.count("RELEASE")
-
-
-def _chosen_level(sql: str) -> Isolation | None:
-    """For a transaction that waits or ends within its step, when the server cannot be asked."""
-    levels = (each.level for each in reversed(split_once(sql, EngineName.POSTGRES)))
-    return next(filter(None, levels), None)

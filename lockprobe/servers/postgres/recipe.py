@@ -40,7 +40,7 @@ _SETTINGS = {
     "fsync": "off",
     "full_page_writes": "off",
     "max_connections": "200",
-    "max_prepared_transactions": "200",
+    "max_prepared_transactions": "32",  # Each adds to the table that every look at locks reads.
     # Its locks and snapshots would make waits that no session of the scenario caused.
     "autovacuum": "off",
     "lc_messages": "C",

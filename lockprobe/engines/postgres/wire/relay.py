@@ -179,9 +179,9 @@ class PostgresRelay(Sender):
     def _watch(self, text: str) -> None:
         """For what is never held, and so has no reply to go by."""
         self.alters_system |= bool(_ALTERS_SYSTEM.search(text))
-        self._note_settings(text)
+        self._note_settings(text.lower())
 
-    def _note_settings(self, text: str) -> None:
-        super()._note_settings(text)
-        if chosen := _CHOOSES_MESSAGES.search(text.lower()):
+    def _note_settings(self, lower: str) -> None:
+        super()._note_settings(lower)
+        if chosen := _CHOOSES_MESSAGES.search(lower):
             self._link.client_wants_logs = chosen["level"].startswith(("log", "debug"))
