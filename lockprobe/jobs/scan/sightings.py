@@ -91,6 +91,8 @@ class PairProber:
     def __init__(self, bench: Bench, commit_checks: str | None) -> None:
         self._bench, self._commit_checks = bench, commit_checks
         self._usage = cache(Usage)
+        self._proven: set[str] = set()
+        """The deadlocks that some pair has shown with the same reads."""
 
     def try_pair(self, pair: Pair) -> PairTrial:
         """On the same rows for its deadlocks, and on different rows for its stalls."""
@@ -116,7 +118,10 @@ class PairProber:
             else:
                 has_run = True
                 trial.sightings += found
-                if not any(each.difference and each.kind is ScanKind.DEADLOCK for each in found):
+                deadlocks = [each for each in found if each.kind is ScanKind.DEADLOCK]
+                self._proven |= {each.id for each in deadlocks if not each.difference}
+                # Other data may prove one that is only possible so far.
+                if self._proven >= {each.id for each in deadlocks}:
                     break
         if not has_run:
             parties = tuple(shape.samples[0].transaction.party() for shape in pair.shapes)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from os.path import commonprefix
 
 from lockprobe.logs.innodb.transaction import THREAD, Transaction, parse_transaction
@@ -60,6 +61,7 @@ def parse_latest_deadlock(text: str, sent: Mapping[int, str] | None = None) -> D
     return parse_deadlock(section) if section else None
 
 
+@lru_cache(maxsize=1)  # A live server shows the same one at every look.
 def parse_deadlock(section: str) -> Deadlock:
     end = _DEADLOCK_END.search(section)
     _, *parts = _DEADLOCK_ENTRY.split(section[: end.start() if end else None])
