@@ -155,7 +155,7 @@ class Upstream(TrackedConnection):
     def read(self, sql: str) -> Reply:
         """A query of lockprobe's own. It has no rows if it fails."""
         with suppress(pymysql.Error):
-            return self._ask(Statement(sql, self._engine))
+            return self._ask(Statement(sql, self._engine, most=1))
         return Reply()
 
     def pass_on(self, command: bytes, read: Callable[[], object]) -> bool:
