@@ -13,6 +13,7 @@ from lockprobe.model.results import Cell, ScenarioResult, Status
 from lockprobe.model.scenario import Scenario
 from lockprobe.model.script import Script
 from lockprobe.runner.cell import run_cell
+from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.scenario.params import combinations
 from lockprobe.scenario.prepare import prepare
 from lockprobe.scenario.selectors import choose
@@ -95,18 +96,13 @@ class Matrix:
                 return absent
             script = script or prepare(scenario, handle.server.engine, level, labels)
             handle.announce(script)
-            endings = run_cell(
-                handle.engine(),
-                script,
-                handle.stop,
-                repeat=self.repeat,
-                all_plans=self.all_plans,
-                causes=self.causes,
+            runner = ScriptRunner(handle.engine(), script, handle.stop)
+            ran = Cell(handle.server, level, labels, Status.RAN)
+            cells = run_cell(
+                ran, runner, repeat=self.repeat, all_plans=self.all_plans, causes=self.causes
             )
         except LockprobeError as error:
             return failed(handle, level, labels, error)
-        ran = Cell(handle.server, level, labels, Status.RAN)
-        cells = [replace(ran, **vars(each)) for each in endings]
         exit_code = max(_exit_code(scenario, cell) for cell in cells)
         return replace(cells[0], variations=tuple(cells[1:]), exit_code=exit_code)
 

@@ -1,17 +1,13 @@
 """Runs one cell, as often as asked, and explains each distinct way in which it ended."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from functools import partial
-from threading import Event
 
 from lockprobe.diagnosis.lints import no_match_notes, stray_commit_notes
 from lockprobe.diagnosis.scans import full_scan_notes
-from lockprobe.engines.protocol import AnyEngine
-from lockprobe.model.programs import ProgramResult
-from lockprobe.model.results import Condition, StepResult
-from lockprobe.model.script import Script, SessionSettings
+from lockprobe.model.results import Cell, Condition
 from lockprobe.runner.causes.blockers import name_blockers
 from lockprobe.runner.causes.locks import trace_locks
 from lockprobe.runner.causes.plans import find_plans
@@ -23,29 +19,10 @@ from lockprobe.runner.stepping.trace import Trace
 from lockprobe.runner.summaries import summarize
 
 
-@dataclass(frozen=True)
-class Ending:
-    steps: tuple[StepResult, ...]
-    notes: tuple[str, ...]
-    unfit: dict[str, Condition]
-    count: int
-    after: tuple[StepResult, ...]
-    sessions: Mapping[str, SessionSettings]
-    programs: tuple[ProgramResult, ...]
-    summaries: tuple[StepResult, ...]
-
-
 def run_cell(
-    engine: AnyEngine,
-    script: Script,
-    stop: Event,
-    *,
-    repeat: int = 1,
-    all_plans: bool = False,
-    causes: bool = True,
-) -> list[Ending]:
-    """The most common ending comes first. Without `causes`, a wait names only its blocker."""
-    runner = ScriptRunner(engine, script, stop)
+    cell: Cell, runner: ScriptRunner, *, repeat: int, all_plans: bool, causes: bool
+) -> list[Cell]:
+    """Its endings, the most common first. Without `causes`, a wait names only its blocker."""
     known: dict[Hashable, dict[str, Condition]] = {}
 
     def note_conditions(trace: Trace, recorder: Recorder) -> None:
@@ -54,14 +31,17 @@ def run_cell(
             known[key] = recorder.conditions()
         trace.conditions = known[key]
 
-    play = partial(runner.play, script.order, with_after=True, at_the_end=note_conditions)
+    play = partial(runner.play, runner.script.order, with_after=True, at_the_end=note_conditions)
     runs = (play() for _ in range(repeat))
     traces = _alike((trace, 1) for trace in runs)
     for trace, _ in traces:
         if (replays := Replays(runner, trace)).are_possible:
             name_blockers(replays)
     # A brief wait that one run saw and another missed is now known to both.
-    return [_explain(runner, trace, count, all_plans, causes) for trace, count in _alike(traces)]
+    return [
+        _explain(replace(cell, count=count), runner, trace, all_plans, causes)
+        for trace, count in _alike(traces)
+    ]
 
 
 def _alike(traces: Iterable[tuple[Trace, int]]) -> list[tuple[Trace, int]]:
@@ -99,9 +79,7 @@ def _fingerprint(trace: Trace) -> Hashable:
     )
 
 
-def _explain(
-    runner: ScriptRunner, trace: Trace, count: int, all_plans: bool, causes: bool
-) -> Ending:
+def _explain(cell: Cell, runner: ScriptRunner, trace: Trace, all_plans: bool, causes: bool) -> Cell:
     replays = Replays(runner, trace)
     engine, script = runner.engine, replays.script
     plans = {}
@@ -122,9 +100,8 @@ def _explain(
     unfit = {name: state for name, state in trace.conditions.items() if state != Condition()}
     after = after_results(script, trace, engine.guards)
     sessions = {**runner.script.sessions, **script.sessions}
-    summaries = (
-        summarize(runner.script, steps, trace.programs, engine.server.engine)
-        if trace.programs
-        else ()
-    )
-    return Ending(steps, notes, unfit, count, after, sessions, trace.programs, summaries)
+    cell = replace(cell, steps=steps, notes=notes, unfit=unfit, after=after, sessions=sessions)
+    if not trace.programs:
+        return cell
+    summaries = summarize(runner.script, steps, trace.programs, engine.server.engine)
+    return replace(cell, programs=trace.programs, summaries=summaries)

@@ -98,7 +98,7 @@ class PostgresEngine:
     def empty(self) -> None:
         self._forget_plays()
         if self._clean and not self._system_is_altered:
-            contents = self._keeper.query(query_file("postgres/contents"), [])[0]
+            contents = self.keeper.query(query_file("postgres/contents"), [])[0]
             if contents.residue == self._clean.residue:
                 # Before PostgreSQL 15 a new database's `public` is not its owner's to drop.
                 with suppress(Refused):
@@ -111,17 +111,15 @@ class PostgresEngine:
 
     def finish_setup(self, setup: PostgresSession) -> tuple[str, ...]:
         for table in self._large_tables():
-            self._keeper.query(f"ANALYZE {table}")
+            self.keeper.query(f"ANALYZE {table}")
         return ()
 
     def take_snapshot(self) -> PostgresSnapshot:
         if self._system_is_altered:
             raise NoSnapshotError("it runs ALTER SYSTEM")
-        if self._keeper.query(
-            "SELECT 1 FROM pg_prepared_xacts WHERE database = current_database()"
-        ):
+        if self.keeper.query("SELECT 1 FROM pg_prepared_xacts WHERE database = current_database()"):
             raise NoSnapshotError("it leaves a prepared transaction")
-        properties, packed = read_properties(self._keeper), pack(self._keeper)
+        properties, packed = read_properties(self.keeper), pack(self.keeper)
         self._clean = None
         self.close()
         return self._snapshots.take(properties, packed)
@@ -130,7 +128,7 @@ class PostgresEngine:
         if is_whole := self._snapshots.is_whole(snapshot):
             self._forget_plays()
             self._recreate(snapshot)
-            snapshot.set_properties(self._keeper)
+            snapshot.set_properties(self.keeper)
         return is_whole
 
     def drop_snapshot(self, snapshot: PostgresSnapshot) -> None:
@@ -138,7 +136,7 @@ class PostgresEngine:
 
     def save(self) -> bool:
         packed = self._origin.packed if self._origin else ()
-        self._checkpoint = take_checkpoint(self._keeper, packed)
+        self._checkpoint = take_checkpoint(self.keeper, packed)
         return self._checkpoint is not None
 
     def restore(self) -> bool:
@@ -147,7 +145,7 @@ class PostgresEngine:
         return self._checkpoint is not None and self._checkpoint.restore()
 
     def digest(self) -> object:
-        return digest(self._keeper)
+        return digest(self.keeper)
 
     def open_session(self, settings: SessionSettings) -> PostgresSession:
         return self._session(self.settings_for(settings))
@@ -168,11 +166,6 @@ class PostgresEngine:
             "client_min_messages": "log",
         }
 
-    @property
-    def keeper(self) -> Connection:
-        """Its own connection to the scratch database."""
-        return self._keeper
-
     def admit(self, sender: Sender) -> None:
         """For a connection that a program has made."""
         self._unreported.add(sender.backend.id)
@@ -190,7 +183,7 @@ class PostgresEngine:
     def cancel(self, session: Sender, *, force: bool) -> None:
         self._cancelled.add(session.backend.id)
         function = "pg_terminate_backend" if force else "pg_cancel_backend"
-        self._keeper.query(f"SELECT {function}(%s::int)", [session.backend.id])
+        self.keeper.query(f"SELECT {function}(%s::int)", [session.backend.id])
 
     def release(self, session: PostgresSession) -> None:
         self._system_is_altered |= session.alters_system and not self._scratch.borrowed
@@ -208,7 +201,7 @@ class PostgresEngine:
             self._idle.pop().close()
         self.spare.close()
         self._watcher.close()
-        self._keeper.close()
+        self.keeper.close()
 
     def _forget_plays(self) -> None:
         self._scratch.roll_back_prepared()
@@ -216,8 +209,8 @@ class PostgresEngine:
 
     def _recreate(self, snapshot: PostgresSnapshot | None) -> None:
         if self._system_is_altered:
-            self._keeper.query("ALTER SYSTEM RESET ALL")
-            self._keeper.query("SELECT pg_reload_conf()")
+            self.keeper.query("ALTER SYSTEM RESET ALL")
+            self.keeper.query("SELECT pg_reload_conf()")
             self._system_is_altered = False
         self._origin, self._clean = snapshot, None
         self.close()
@@ -226,7 +219,7 @@ class PostgresEngine:
 
     def _large_tables(self) -> list[str]:
         # 1,000 rows cannot fit in fewer than four pages.
-        tables = self._keeper.query(
+        tables = self.keeper.query(
             "SELECT oid::regclass::text AS name FROM pg_class WHERE oid >= 16384"
             " AND relpersistence <> 't' AND relispopulated"
             " AND (relkind = 'p' OR relkind IN ('r', 'm') AND pg_relation_size(oid) >= 32768)"
@@ -235,7 +228,7 @@ class PostgresEngine:
         return [
             each.name
             for each in tables
-            if self._keeper.query(f"SELECT 1 FROM {each.name} {last_row}")
+            if self.keeper.query(f"SELECT 1 FROM {each.name} {last_row}")
         ]
 
     def _drop(self, contents: Record) -> None:
@@ -243,16 +236,16 @@ class PostgresEngine:
         is_as_made = (contents.schemas, contents.rights) == (["public"], self._clean.rights)
         if is_as_made and all(contents.tables):
             if contents.tables:
-                self._keeper.query(f"DROP TABLE {', '.join(contents.tables)} CASCADE")
+                self.keeper.query(f"DROP TABLE {', '.join(contents.tables)} CASCADE")
             return
         drops = "".join(f"DROP SCHEMA {name} CASCADE; " for name in contents.schemas)
-        self._keeper.query(f"{drops}CREATE SCHEMA public")
-        self._clean = self._keeper.query(query_file("postgres/contents"), [])[0]
+        self.keeper.query(f"{drops}CREATE SCHEMA public")
+        self._clean = self.keeper.query(query_file("postgres/contents"), [])[0]
 
     def _connect(self) -> None:
         options = self._scratch.options
         try:
-            self._keeper = Connection(
+            self.keeper = Connection(
                 options,
                 **_SESSION_DEFAULTS | {"lock_timeout": f"{self.guards.lock}s"},
                 extra_float_digits="3",  # Its copies of rows must be exact.
@@ -269,14 +262,14 @@ class PostgresEngine:
         self.observer = PostgresObserver(
             self._watcher, checks_promptly=self._scratch.checks_promptly
         )
-        major = self._keeper.driver.info.server_version // 10000
+        major = self.keeper.driver.info.server_version // 10000
         self._no_idle_limits = {name: "0" for name, since in _IDLE_LIMITS.items() if since <= major}
-        for connection in (self._keeper, self._watcher):
+        for connection in (self.keeper, self._watcher):
             connection.query(";".join(f"SET {name} = 0" for name in self._no_idle_limits))
             with suppress(Refused):
                 connection.query(_LITTLE_PLANNING)
         if not self._origin:
-            self._clean = self._keeper.query(query_file("postgres/contents"), [])[0]
+            self._clean = self.keeper.query(query_file("postgres/contents"), [])[0]
 
     def _session(self, settings: dict[str, str]) -> PostgresSession:
         if session := next((each for each in self._idle if each.settings == settings), None):
@@ -289,10 +282,10 @@ class PostgresEngine:
         return session
 
     def _describe_server(self, origin: str) -> Server:
-        version = read_version(self._keeper)
+        version = read_version(self.keeper)
         settings = {
             "default_transaction_isolation": self._scratch.default_isolation(),
-            "deadlock_timeout": self._keeper.query("SHOW deadlock_timeout")[0][0],
+            "deadlock_timeout": self.keeper.query("SHOW deadlock_timeout")[0][0],
         }
         if self._scratch.checks_promptly:
             settings["deadlock_timeout"] += " (lockprobe's own)"
