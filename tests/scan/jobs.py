@@ -50,6 +50,15 @@ def pay_back():
     run("COMMIT")
 
 
+def pay_and_go_on():
+    """It has written more, so on InnoDB it closes the cycle and is not the victim."""
+    run("BEGIN")
+    run(f"INSERT INTO jobs VALUES {', '.join(f'({id}, NULL, 0)' for id in range(20, 40))}")
+    run("UPDATE jobs SET n = n + 1 WHERE id = 1")
+    run("UPDATE jobs SET n = n + 2 WHERE id = 2")
+    run(*["UPDATE jobs SET n = n + 3 WHERE id = 20"] * 5, "COMMIT")
+
+
 def under_a_named_lock():
     take, give = "SELECT pg_advisory_lock(77)", "SELECT pg_advisory_unlock(77)"
     if not is_postgres:

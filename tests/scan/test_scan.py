@@ -212,6 +212,14 @@ def test_a_new_unique_name_hides_no_deadlock_after_it(jobs, job, evidence):
     assert [(each.tables, each.evidence) for each in jobs(job).findings] == [(("jobs",), evidence)]
 
 
+def test_the_statement_that_closes_a_cycle_is_named_though_its_transaction_goes_on(jobs):
+    (found,) = jobs("pay_back", "pay_and_go_on").findings
+    assert {each.statement for each in found.parties} == {
+        "UPDATE jobs SET n = n - 1 WHERE id = 1",
+        "UPDATE jobs SET n = n + 2 WHERE id = 2",
+    }
+
+
 def test_calls_whose_first_lines_are_alike_have_different_ids(jobs):
     findings = jobs("two_calls_that_start_alike").findings
     assert [each.tables for each in findings] == [("jobs", "log")] * 2

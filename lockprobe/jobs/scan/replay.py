@@ -19,6 +19,8 @@ from lockprobe.model.scenario import Location
 from lockprobe.model.script import BoundStep, Script, SessionSettings, SetupStatement
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.setup import run_setup
+from lockprobe.runner.stepping.scheduler import Choice, Hurry
+from lockprobe.runner.stepping.standing import standing_cycles
 from lockprobe.runner.stepping.trace import Execution, Trace
 
 NOWHERE = Location("scan", 0)
@@ -95,17 +97,24 @@ class Side:
 class _Switch:
     """The first goes so far, the second until it waits, and then the first goes on."""
 
-    def __init__(self, first: Side, second: Side, count: int, trace: Trace) -> None:
+    def __init__(
+        self, first: Side, second: Side, count: int, trace: Trace, *, hurries: bool = False
+    ) -> None:
         self._first, self._second, self._count, self._trace = first, second, count, trace
+        self._hurries = hurries
 
     def choose(
         self, ready: Mapping[str, BoundStep], waiting: Collection[str], busy: Sequence[str]
-    ) -> str | None:
+    ) -> Choice:
         first, second, latest = self._first.name, self._second.name, self._trace.latest
         if any(each.error_kind is Outcome.DEADLOCK for each in latest.values()):
             return None
         if len(self._trace.executions) < self._count or second in waiting:
-            return first if first in ready else None
+            if first not in ready:
+                return None
+            sent = self._first.sent[ready[first]]
+            keeps_locks = sent and sent.statement.is_dml and not sent.named_lock
+            return Hurry(first) if self._hurries and keeps_locks and second in waiting else first
         has_waited = second in latest and latest[first].mark > latest[second].mark
         return second if second in ready and not has_waited else None
 
@@ -162,7 +171,11 @@ class Bench:
         switches = [each for each in switches if first.reaches[each].holds]
         while switches:
             count = first.played.index(switch := switches.pop()) + 1
-            trace = runner.play(steps, scheduler=partial(_Switch, first, second, count))
+            scheduler = partial(_Switch, first, second, count)
+            trace = runner.play(steps, scheduler=partial(scheduler, hurries=True))
+            # In a hurry, the first may go on for some steps before a victim's error is read.
+            if has_deadlock(trace):
+                trace = runner.play(steps, scheduler=scheduler)
             waiters = [each.step for each in trace if each.waits or each.cycle]
             if not waiters and not any(map(_is_turned_away, trace)):
                 return
@@ -181,6 +194,11 @@ class Bench:
             yield session
         finally:
             engine.release(session)
+
+
+def has_deadlock(trace: Trace) -> bool:
+    has_victim = any(each.error_kind is Outcome.DEADLOCK for each in trace)
+    return has_victim or bool(standing_cycles(trace))
 
 
 def _meeting(side: Side, others: Collection[Reach]) -> list[BoundStep]:

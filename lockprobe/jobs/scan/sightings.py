@@ -12,21 +12,21 @@ from linecache import getlines
 from lockprobe.engines.protocol import Refused
 from lockprobe.jobs.scan.overlay import Fit, Overlay
 from lockprobe.jobs.scan.pairs import Pair
-from lockprobe.jobs.scan.replay import Bench, Side
+from lockprobe.jobs.scan.replay import Bench, Side, has_deadlock
 from lockprobe.jobs.scan.shapes import fingerprint
 from lockprobe.jobs.scan.transactions import Sent
 from lockprobe.jobs.scan.usage import Usage
 from lockprobe.model.errors import InputError
-from lockprobe.model.names import LockKind, Outcome
+from lockprobe.model.names import LockKind
 from lockprobe.model.scanning import NotTried, ScanKind
 from lockprobe.model.scenario import Location
 from lockprobe.model.script import BoundStep
-from lockprobe.runner.stepping.standing import standing_cycles
 from lockprobe.runner.stepping.trace import Execution, Trace
 
 _MOST_OVERLAYS = 4
 _LONGEST_CALL = 50
 _FUNCTION = re.compile(r"(\s*)(?:async )?(?:def|function) ([\w.]+)")
+_REORDERS = "to bring them together would change the order of keys"
 _NO_DATA = "no data was found on which both do as they did in their tests"
 
 
@@ -102,9 +102,12 @@ class PairProber:
         return PairTrial([*together.sightings, *apart.sightings], not_tried)
 
     def _try(self, pair: Pair, fits: tuple[Fit, ...]) -> PairTrial:
-        overlays, why = self._overlays(pair, fits)
+        samples = product(*(shape.samples for shape in pair.shapes))
+        ways = {way: None for a, b in samples if a.schema is b.schema for way in ((a, b), (b, a))}
+        made = (Overlay(self._usage(a), self._usage(b), fit) for a, b in ways for fit in fits)
+        why = _REORDERS if ways else "they ran on different schemas"
         trial, detail, has_run = PairTrial(), "", False
-        for overlay in overlays:
+        for overlay in _most_promising(each for each in made if not each.reorders):
             try:
                 found = self._play(overlay)
                 if overlay.common_names:  # To wait for the same name may keep them out of a cycle.
@@ -114,7 +117,7 @@ class PairProber:
             except (Refused, InputError) as error:
                 why, detail = "their tables or rows could not be made again", str(error)
             except _UnlikeTheTestError as error:
-                detail = detail or str(error)
+                why, detail = (why, detail) if detail else (_NO_DATA, str(error))
             else:
                 has_run = True
                 trial.sightings += found
@@ -139,29 +142,12 @@ class PairProber:
         doubt = doubt or overlay.doubt
         return [*self._search(host, guest, doubt), *self._search(guest, host, doubt)]
 
-    def _overlays(self, pair: Pair, fits: tuple[Fit, ...]) -> tuple[list[Overlay], str]:
-        """The most promising, and what to say if none of them will do."""
-        samples = product(*(shape.samples for shape in pair.shapes))
-        ways = {way: None for a, b in samples if a.schema is b.schema for way in ((a, b), (b, a))}
-        if not ways:
-            return [], "they ran on different schemas"
-        made = (Overlay(self._usage(a), self._usage(b), fit) for a, b in ways for fit in fits)
-        overlays = sorted((each for each in made if not each.reorders), key=lambda each: each.cost)
-        # Those with one host tend to fail for one reason, so each host gets a turn first.
-        hosts = [each.host for each in overlays]
-        turns = sorted(range(len(overlays)), key=lambda at: hosts[:at].count(hosts[at]))
-        why = _NO_DATA if overlays else "to bring them together would change the order of keys"
-        return [overlays[at] for at in turns[:_MOST_OVERLAYS]], why
-
     def _search(self, first: Side, second: Side, doubt: str | None) -> Iterator[Sighting]:
         if not first.sample.transaction.is_explicit:
             return
         for trace in self._bench.orders(first, second):
-            is_deadlock = standing_cycles(trace) or any(
-                each.error_kind is Outcome.DEADLOCK for each in trace
-            )
             waiter = trace.latest.get(second.name)
-            if waiter and is_deadlock:
+            if waiter and has_deadlock(trace):
                 last = [trace.latest[first.name], waiter]
                 yield from _sighting(ScanKind.DEADLOCK, (first, second), trace, last, doubt)
             elif waiter and first.overlay.fit is Fit.NONE and _is_stalled(second, waiter):
@@ -169,6 +155,21 @@ class PairProber:
 
 
 _ROLES = ("host", "guest")
+
+
+def _most_promising(made: Iterator[Overlay]) -> Iterator[Overlay]:
+    """They are dear to make, and after one that fits exactly the rest are seldom needed."""
+    overlays, given = [], 0
+    for each in made:
+        overlays.append(each)
+        if not (given or any(each.cost)):
+            given = 1
+            yield each
+    overlays.sort(key=lambda each: each.cost)
+    # Those with one host tend to fail for one reason, so each host gets a turn first.
+    hosts = [each.host for each in overlays]
+    turns = sorted(range(len(overlays)), key=lambda at: hosts[:at].count(hosts[at]))
+    yield from (overlays[at] for at in turns[given:_MOST_OVERLAYS])
 
 
 def _is_stalled(side: Side, waiter: Execution) -> bool:

@@ -16,7 +16,7 @@ from lockprobe.model.script import Cancel
 from lockprobe.runner.stepping.actor import Actor, Pending
 from lockprobe.runner.stepping.connections import Connections, InFlight
 from lockprobe.runner.stepping.program_actor import ProgramActor
-from lockprobe.runner.stepping.scheduler import Await, Scheduler
+from lockprobe.runner.stepping.scheduler import Await, Hurry, Scheduler
 from lockprobe.runner.stepping.stepper import OutOfTimeError, Stepper
 from lockprobe.runner.stepping.trace import Action, Execution, Trace
 from lockprobe.runner.stepping.wait_tracker import WaitTracker
@@ -88,6 +88,11 @@ class Recorder:
         match scheduler.choose({name: each.step for name, each in ready.items()}, waiting, busy):
             case str(session):
                 self._send(ready[session])
+            case Hurry(session):
+                self._send(ready[session])
+                self._stepper.settle(unless_ended=session)
+                if session not in waiting and not self._trace.latest[session].error_kind:
+                    return True
             case Await(program):
                 self._programs[program].wait(_LOOK_UP_EVERY)
                 if not self._stepper.has_news():

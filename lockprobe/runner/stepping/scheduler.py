@@ -19,7 +19,14 @@ class Await:
     program: str
 
 
-Choice = str | Await | Pause | Cancel | None
+@dataclass(frozen=True)
+class Hurry:
+    """For a statement that lets go of no lock. If it ends well, the other waits go unchecked."""
+
+    session: str
+
+
+Choice = str | Hurry | Await | Pause | Cancel | None
 
 
 class Scheduler(Protocol):
