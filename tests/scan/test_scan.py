@@ -264,6 +264,13 @@ def test_an_accepted_id_survives_an_unrelated_edit(jobs, project):
     assert jobs("pay", "pay_back", "odd_values", accepted="accepted").exit_code == 1
 
 
+def test_an_id_is_the_same_in_another_checkout_for_code_above_the_folder(scan, project):
+    shutil.copytree(project, project / "again")
+    command = (sys.executable, "../jobs.py", "pay", "pay_back")
+    (one,), (other,) = (scan(*command, folder=f"{at}/node_shop").findings for at in (".", "again"))
+    assert one.id == other.id
+
+
 def test_the_library_describes_a_scan(lab, project, monkeypatch):
     monkeypatch.chdir(project)
     result = api.scan(

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from hashlib import sha256
 from itertools import product
 from linecache import getlines
+from os.path import relpath
 
 from lockprobe.engines.protocol import Refused
 from lockprobe.jobs.scan.overlay import Fit, Overlay
@@ -60,7 +61,7 @@ def _gist(side: Side, sent: Sent | None) -> str:
         return fingerprint(sent).partition(" RETURNING ")[0]
     mentions = side.sample.mentions[sent]
     columns = sorted({each.column for each in mentions.values if each.selects})
-    file = sent.source.file.rpartition("site-packages/")[2]
+    file = re.split("(?:site|dist)-packages/", relpath(sent.source.file))[-1]
     return repr((sent.statement.verb, mentions.tables[:1], columns, file, code))
 
 
