@@ -22,15 +22,24 @@ from lockprobe.report.run import run_report
 from lockprobe.report.scan import scan_report
 from lockprobe.report.terminal import Terminal
 
-Result = RunResult | CheckResult | Comparison | Exploration | ExplainResult | MigrationResult
+Result = (
+    RunResult
+    | CheckResult
+    | Comparison
+    | Exploration
+    | ExplainResult
+    | MigrationResult
+    | ScanResult
+    | Reproduction
+)
 
 
-def describe(result: Result | ScanResult | Reproduction, *, width: int = 100) -> str:
+def describe(result: Result, *, width: int = 100) -> str:
     """What the command line would print."""
     return Terminal(width).render(_blocks(result))
 
 
-def _blocks(result: Result | ScanResult | Reproduction) -> Iterable[Block]:
+def _blocks(result: Result) -> Iterable[Block]:
     match result:
         case RunResult():
             return run_report(result)

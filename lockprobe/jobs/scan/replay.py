@@ -109,12 +109,12 @@ class _Switch:
         first, second, latest = self._first.name, self._second.name, self._trace.latest
         if any(each.error_kind is Outcome.DEADLOCK for each in latest.values()):
             return None
-        if len(self._trace.executions) < self._count or second in waiting:
-            if first not in ready:
-                return None
+        if self._hurries and second in waiting and first in ready:
             sent = self._first.sent[ready[first]]
-            keeps_locks = sent and sent.statement.is_dml and not sent.named_lock
-            return Hurry(first) if self._hurries and keeps_locks and second in waiting else first
+            if sent and sent.statement.is_dml and not sent.named_lock:
+                return Hurry(first)
+        if len(self._trace.executions) < self._count or second in waiting:
+            return first if first in ready else None
         has_waited = second in latest and latest[first].mark > latest[second].mark
         return second if second in ready and not has_waited else None
 

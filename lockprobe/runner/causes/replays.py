@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import count
 
 from lockprobe.model.names import Outcome
-from lockprobe.model.script import BoundStep, Cancel
+from lockprobe.model.script import BoundStep, Cancel, StepId
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.runner.stepping.trace import Action, Execution, ObservedWait, Order, Trace
@@ -65,7 +65,7 @@ class Replays:
             if each.step.session in rivals and each.was_flying_at(wait.mark)
         ]
         left_out = {step.id for step in (*without, *stuck)}
-        order = [it for it in wait.lead_up if not (isinstance(it, BoundStep) and it.id in left_out)]
+        order = [item for item in wait.lead_up if not _is_among(item, left_out)]
         return self.play(
             [*order, *(extra_step(wait.waiter, "ROLLBACK", name) for name in sorted(rivals))]
         )
@@ -103,3 +103,7 @@ def extra_step(like: BoundStep, sql: str, session: str | None = None) -> BoundSt
 def shows(trace: Trace, wait: ObservedWait) -> ObservedWait | None:
     """The same wait in a replay, with nobody else who could be to blame."""
     return next((each for each in trace.waits() if each.repeats(wait) and each.alone), None)
+
+
+def _is_among(item: object, ids: set[StepId]) -> bool:
+    return isinstance(item, BoundStep) and item.id in ids
