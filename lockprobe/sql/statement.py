@@ -135,7 +135,7 @@ class Statement(WordRun):
             return None
         return found[-1].unquoted.upper() not in ("0", "OFF", "FALSE")
 
-    @property
+    @cached_property
     def level(self) -> Isolation | None:
         """The one that it chooses for a single transaction."""
         if not self.is_sort(f"({_BEGIN}|SET (LOCAL |SESSION )?TRANSACTION(_ISOLATION)?) "):

@@ -1,9 +1,9 @@
 """What the observer knows of a connection, kept up by whoever sends SQL on it."""
 
 from dataclasses import dataclass, field
-from threading import Event
 
 from lockprobe.logs.postgres.messages import DeadlockEdge, WaitNotice, parse_wait_notice
+from lockprobe.model.bell import Bell
 
 
 @dataclass(eq=False)
@@ -13,27 +13,28 @@ class PostgresBackend:
     gets_notices: bool = True
     notices: list[WaitNotice] = field(default_factory=list)
     """On the waits of its latest statement."""
-    has_news: Event = field(default_factory=Event)
-    """Set when a notice comes, and when the statement ends."""
     error_detail: str = ""
     error_context: str = ""
     prepared: set[str] = field(default_factory=set)
     """The ids of the transactions that it has prepared."""
+    _news: Bell = field(default_factory=Bell)
 
     def begin_statement(self) -> None:
         self.notices, self.error_detail = [], ""
-        self.has_news.clear()
         self.is_running = True
 
     def hear(self, message: str, context: str) -> None:
         if notice := parse_wait_notice(message, context):
             self.notices.append(notice)
-            self.has_news.set()
+            self._news.ring()
 
     def end_statement(self) -> None:
-        if self.is_running:
-            self.is_running = False
-            self.has_news.set()
+        self.is_running = False
+        self._news.ring()
+
+    def await_news(self, timeout: float) -> None:
+        """A notice, or the end of its statement."""
+        self._news.wait(timeout, unless=lambda: self.notices or not self.is_running)
 
     def notice_of(self, edge: DeadlockEdge) -> WaitNotice | None:
         """Its own word on its part in a deadlock, which the victim's error tells little of."""

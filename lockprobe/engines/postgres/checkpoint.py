@@ -15,7 +15,7 @@ _COUNTS_ARE_COMPLETE = """
         AND NOT EXISTS (SELECT FROM pg_event_trigger)
         AND NOT EXISTS (SELECT FROM pg_foreign_data_wrapper)
 """
-_CATALOGS = "SELECT array_agg(oid)::text FROM pg_class WHERE oid < 16384 AND relkind = 'r'"
+_DATABASE = "SELECT oid FROM pg_database WHERE datname = current_database()"
 _ROWS = """
     SELECT count(*) AS number, quote_literal(array_agg(t.* ORDER BY ctid)) AS literal,
         array_agg(ctid ORDER BY ctid)::text AS places
@@ -61,7 +61,7 @@ class PostgresCheckpoint(Checkpoint):
     def __init__(self, keeper: Connection, packed: Collection[Hashable]) -> None:
         self._keeper = keeper
         keeper.query(REPORT_WRITES)
-        [[self._catalogs]] = keeper.query(_CATALOGS)
+        [[self._database]] = keeper.query(_DATABASE)
         self._sequences = [sql for (sql,) in _of_each(keeper, "S", _SETVAL)]
         super().__init__()
         # A dead row takes up a place, so without it the next row would get another ctid.
@@ -73,7 +73,7 @@ class PostgresCheckpoint(Checkpoint):
         }
 
     def _count_writes(self) -> dict[Hashable, Record]:
-        writes = self._keeper.query(query_file("postgres/writes"), [self._catalogs])
+        writes = self._keeper.query(query_file("postgres/writes"), [self._database])
         return {each.oid: each for each in writes}
 
     def _copy(self, keys: Collection[Hashable]) -> dict[Hashable, Copy]:

@@ -101,7 +101,7 @@ class PostgresObserver:
 
     def _await_notice(self, backend: PostgresBackend, state: Record) -> bool:
         if self._is_heard and self._checks_promptly and state.blockers and backend.gets_notices:
-            backend.has_news.wait(_NOTICE_IS_DUE_WITHIN)
+            backend.await_news(_NOTICE_IS_DUE_WITHIN)
             self._is_heard = backend.notice_on(state.token) is not None
         return self._is_heard
 

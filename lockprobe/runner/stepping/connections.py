@@ -3,20 +3,21 @@
 import os
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
-from threading import Event, Lock, Thread
+from threading import Event, Thread
 from time import monotonic
 
 from lockprobe.engines.protocol import AnyEngine, Backend, Reply, Session
 from lockprobe.engines.relay import Relay
+from lockprobe.model.bell import Bell
 from lockprobe.model.errors import ServerError, Stopped
 from lockprobe.model.results import Condition, TransactionState
 
 _FORCE_CANCEL_AFTER = 2.0
 _GIVE_UP_AFTER = 20.0
 _CANCEL_EVERY = 0.05
+_NO_REPLY = Reply()
 
 
 @dataclass(eq=False)
@@ -26,29 +27,11 @@ class InFlight:
     session: str
     started: float = field(default_factory=monotonic)
     seconds: float = 0
-    reply: Reply = field(default_factory=Reply)
+    reply: Reply = _NO_REPLY
     crash: Exception | None = None
 
 
-class _Landed(deque[InFlight]):
-    """A Queue is slow to wake. On CPython 3.11 a SimpleQueue can miss its timeout, for good."""
-
-    def __init__(self) -> None:
-        self._silence = Lock()
-
-    def put(self, flight: InFlight) -> None:
-        self.append(flight)
-        with suppress(RuntimeError):  # Nobody waits.
-            self._silence.release()
-
-    def take(self, timeout: float) -> InFlight | None:
-        self._silence.acquire(blocking=False)
-        if not self:
-            self._silence.acquire(timeout=timeout)
-        return self.popleft() if self else None
-
-
-_Inbox = SimpleQueue[tuple[InFlight, Callable[[], Reply], _Landed]]
+_Inbox = SimpleQueue[tuple[InFlight, Callable[[], Reply], deque[InFlight], Bell]]
 _idle: list[_Inbox] = []
 """The threads that have nothing to send. To start one takes as long as a step does."""
 os.register_at_fork(after_in_child=_idle.clear)
@@ -64,14 +47,15 @@ class Connections:
         self.replies: dict[str, Reply] = {}
         """Each session's latest, once that has landed."""
         self.stop = stop
-        self._landed = _Landed()
+        self._landed: deque[InFlight] = deque()
+        self._bell = Bell()
 
     def __getitem__(self, name: str) -> Session | Relay:
         return self.sessions.get(name) or self.relays[name]
 
     @property
     def backends(self) -> list[Backend]:
-        return [self[name].backend for name in (*self.sessions, *self.relays)]
+        return [each.backend for each in (*self.sessions.values(), *self.relays.values())]
 
     def send(self, name: str, work: Callable[[], Reply]) -> None:
         try:
@@ -82,7 +66,7 @@ class Connections:
             Thread(target=_serve, args=(inbox,), daemon=True).start()
         self.replies.pop(name, None)
         flight = self.flights[name] = InFlight(name)
-        inbox.put((flight, work, self._landed))
+        inbox.put((flight, work, self._landed, self._bell))
 
     def next_landed(self, timeout: float) -> InFlight | None:
         if self.stop.is_set():
@@ -127,19 +111,21 @@ class Connections:
                 pass
 
     def _take(self, timeout: float) -> InFlight | None:
-        if flight := self._landed.take(timeout):
+        self._bell.wait(timeout, unless=self.has_landed)
+        if flight := self._landed.popleft() if self._landed else None:
             self.replies[flight.session] = self.flights.pop(flight.session).reply
         return flight
 
 
 def _serve(inbox: _Inbox) -> None:
     while True:
-        flight, work, landed = inbox.get()
+        flight, work, landed, bell = inbox.get()
         try:
             flight.reply = work()
         except Exception as error:
             flight.crash = error
         flight.seconds = monotonic() - flight.started
         _idle.append(inbox)
-        landed.put(flight)
+        landed.append(flight)
+        bell.ring()
         del flight, work
