@@ -57,7 +57,9 @@ class Glance:
     fingerprint: Hashable
     """Differs between two glances if the answer of `Observer.edges` may differ."""
     is_checked: Callable[[], bool] = lambda: True
-    """False while the server may be in the middle of its deadlock check. May wait a moment."""
+    """False while a deadlock check may be under way, whose result only a later glance can show."""
+    is_told: Callable[[], bool] = lambda: True
+    """False until the server has told each waiter that its check has passed. May wait a moment."""
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ class Bench:
 
         def is_seen_to_wait():
             glance = observer.glance([relay.backend])
-            return reply.done() or (glance.waiting and glance.is_checked())
+            return reply.done() or (glance.waiting and glance.is_told())
 
         until(is_seen_to_wait)
         return reply, [edge.blocker for edge in observer.edges([relay.backend])]

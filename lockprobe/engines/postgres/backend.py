@@ -17,10 +17,12 @@ class PostgresBackend:
     error_context: str = ""
     prepared: set[str] = field(default_factory=set)
     """The ids of the transactions that it has prepared."""
+    _statements: int = 0
     _news: Bell = field(default_factory=Bell)
 
     def begin_statement(self) -> None:
         self.notices, self.error_detail = [], ""
+        self._statements += 1
         self.is_running = True
 
     def hear(self, message: str, context: str) -> None:
@@ -46,3 +48,7 @@ class PostgresBackend:
         """None until the notice for this very wait has come, which shows that its check passed."""
         latest = (each for each in self.notices[-1:] if each.news in ("still", "avoided"))
         return next((each for each in latest if token in each.text), None)
+
+    def number_of(self, token: str) -> tuple[int, int]:
+        """Tells this wait from its earlier ones, and is the same before its notice as after."""
+        return self._statements, len(self.notices) - bool(self.notice_on(token))

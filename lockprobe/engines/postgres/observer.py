@@ -1,6 +1,6 @@
 """Who blocks whom on PostgreSQL: `pg_blocking_pids` names the session, `pg_locks` the lock."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby, starmap
@@ -29,33 +29,38 @@ _NO_LOCK_ROW = "PostgreSQL lists no lock for this wait, which may be a parallel 
 
 
 class PostgresObserver:
-    first_poll = 0.0003
+    first_poll = 0.00022
 
     def __init__(self, connection: Connection, *, checks_promptly: bool) -> None:
         self._connection = connection
         self._checks_promptly = checks_promptly
         self._last_glance: list[tuple[PostgresBackend, Record]] = []
-        self._described: dict[tuple[str, ...], list[WaitEdge]] = {}
+        self._described: dict[Hashable, list[WaitEdge]] = {}
         self._is_heard = True
-        """Every notice that was awaited since the glance has come."""
+        """Every notice that was awaited since the glance has come. A wait's row may be in it."""
 
     def glance(self, backends: Sequence[PostgresBackend]) -> Glance:
         running = {each.id: each for each in backends if each.is_running}
         states = self._connection.query(query_file("postgres/waiting"), [_array(running)])
         seen = self._last_glance = [(running[state.pid], state) for state in states]
         self._is_heard = True
-        waiting = frozenset(state.pid for state in states)
-        return Glance(waiting, repr(states), lambda: all(starmap(self._await_notice, seen)))
+        return Glance(
+            frozenset(state.pid for state in states),
+            repr(states),
+            is_checked=lambda: self._is_heard,
+            is_told=lambda: all(starmap(self._await_notice, seen)),
+        )
 
     def edges(self, backends: Sequence[PostgresBackend]) -> list[WaitEdge]:
         """A wait is described once, however many steps it outlasts."""
         locks = cache(lambda: self._locks(backends))
         known, self._described, found = self._described, {}, []
         for backend, state in self._last_glance:
-            edges = known.get(_identity(backend, state)) if backend.notices else None
+            wait = (repr(state), backend, backend.number_of(state.token))
+            edges = known.get(wait) if backend.notices else None
             edges = edges or list(self._edges_of(backend, state, locks(), backends))
-            if self._await_notice(backend, state):
-                self._described[_identity(backend, state)] = edges
+            if self._is_heard:
+                self._described[wait] = edges
             found += edges
         return found
 
@@ -212,10 +217,6 @@ def _held_by(edge: WaitEdge, row: Record, backends: Sequence[PostgresBackend]) -
 def _array(pids: Iterable[int]) -> str:
     """psycopg is slow to write a list."""
     return f"{{{','.join(map(str, pids))}}}"
-
-
-def _identity(backend: PostgresBackend, state: Record) -> tuple[str, ...]:
-    return (repr(state), *(each.text for each in backend.notices[-1:]))
 
 
 def tag_of(row: Record) -> Tag:

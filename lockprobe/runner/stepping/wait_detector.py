@@ -42,12 +42,14 @@ class WaitDetector:
         if not all_wait and glance.waiting.isdisjoint(sought):
             return None
         edges = self._edges or [each for each in observer.edges(backends) if each.waiter in flying]
-        # Until a waiter's deadlock check has passed, the next step could make it the victim.
         if not (glance.is_checked() or patience_is_out):
             return None
         # No view of the locks is a snapshot. The same picture twice, with no statement ending in
         # between, cannot be pieced together from different moments.
-        if observer.glance(backends).fingerprint != glance.fingerprint or connections.has_landed():
+        if observer.glance(backends).fingerprint != glance.fingerprint:
+            return None
+        # Until a waiter's deadlock check has passed, the next step could make it the victim.
+        if not (glance.is_told() or patience_is_out) or connections.has_landed():
             return None
         ours = {backend.id for backend in backends}
         edges = [_inside(edge, ours) for edge in edges]
