@@ -12,7 +12,6 @@ from lockprobe.cli.output import Destinations, Format, Outputs, Views
 from lockprobe.cli.progress import Progress
 from lockprobe.model.defaults import REPRODUCE_TIME
 from lockprobe.model.errors import InputError
-from lockprobe.model.incidents import ExplainResult, IncidentKind
 from lockprobe.model.script import Guards
 from lockprobe.report.text import one_line
 
@@ -75,6 +74,8 @@ def explain(
     images: options.Images = None,
 ) -> None:
     """Explain the deadlocks and lock waits in a log. Only --reproduce needs a server."""
+    from lockprobe.model.incidents import IncidentKind
+
     destinations = Destinations(form, output, ["json", "html"])
     if db and not reproduce:
         raise InputError("--db is only for --reproduce. Reading a log needs no server.")
@@ -106,7 +107,9 @@ def explain(
     raise typer.Exit(max(result.exit_code, found.exit_code) if found else result.exit_code)
 
 
-def _views(result: ExplainResult, found: "Reproduction | None", top: int, verbose: bool) -> Views:
+def _views(
+    result: "api.ExplainResult", found: "Reproduction | None", top: int, verbose: bool
+) -> Views:
     from lockprobe.report.explain import explain_report
     from lockprobe.report.explain_json import explain_json
 

@@ -1,16 +1,9 @@
 """Runs that share a server take turns at the names that are server-wide."""
 
-import re
 from collections.abc import Callable
 from threading import Event
 
 from lockprobe.model.errors import ServerError, Stopped
-from lockprobe.model.script import Script
-
-
-def mentions(script: Script, pattern: re.Pattern[str]) -> bool:
-    """A program may send anything."""
-    return bool(script.programs) or any(map(pattern.search, script.texts))
 
 
 def await_turn(try_for_a_second: Callable[[], bool], seconds: int, stop: Event, use: str) -> None:

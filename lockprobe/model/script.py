@@ -1,5 +1,6 @@
 """A scenario made ready for one cell: one engine's SQL, with one value for each param."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -151,6 +152,7 @@ class Script:
     after: tuple[BoundStep, ...] = ()
     """The queries of the invariants, in the session AFTER."""
     programs: Mapping[str, Program] = field(default_factory=dict)
+    _searched: dict[re.Pattern[str], bool] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def steps(self) -> tuple[BoundStep, ...]:
@@ -175,6 +177,12 @@ class Script:
         """The SQL of the setup's statements and of the steps."""
         yield from (statement.sql for statement, _ in self.setup_statements)
         yield from (step.text for step in self.steps)
+
+    def mentions(self, pattern: re.Pattern[str]) -> bool:
+        """Remembered, since every play asks, and a setup may be a whole dump."""
+        if pattern not in self._searched:
+            self._searched[pattern] = any(map(pattern.search, self.texts))
+        return self._searched[pattern]
 
     def with_setup(self, change: Callable[[SetupStatement], SetupStatement | None]) -> "Script":
         """A statement that is changed to None is left out."""

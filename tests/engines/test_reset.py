@@ -79,6 +79,11 @@ ON_POSTGRES = {
         UNDONE,
         True,
     ),
+    "a value that is stored apart": (
+        ("CREATE TABLE t (v INT, t TEXT)", "ALTER TABLE t ALTER t SET STORAGE EXTERNAL", ROWS),
+        "UPDATE t SET t = repeat('x', 9000)",
+        True,
+    ),
     "a sequence alone": (PLAIN, "SELECT nextval('t_id_seq')", True),
     "partitions": (
         (
@@ -125,6 +130,7 @@ ON_POSTGRES = {
         False,
     ),
     "a stored setting": (PLAIN, "ALTER ROLE CURRENT_USER SET enable_seqscan = off", False),
+    "a write beside DDL": (PLAIN, f"{WRITE}; ALTER TABLE t ADD w INT", False),
     "a prepared insert": (PLAIN, f"BEGIN; {ROWS}; PREPARE TRANSACTION 'reset'; BEGIN", False),
     "a session that dies": (
         PLAIN,

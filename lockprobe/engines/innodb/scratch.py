@@ -18,7 +18,7 @@ from lockprobe.engines.naming import (
 )
 from lockprobe.engines.protocol import Refused
 from lockprobe.engines.removal import remove_each
-from lockprobe.engines.turns import await_turn, mentions
+from lockprobe.engines.turns import await_turn
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.errors import ServerError
 from lockprobe.model.script import Script
@@ -74,7 +74,7 @@ class Scratch:
             return bool(self.admin.query("SELECT GET_LOCK(%s, 1) AS got", [_TURN])[0].got)
 
         with ExitStack() as stack:
-            if self.borrowed and mentions(script, _SERVER_WIDE_NAMES):
+            if self.borrowed and (script.programs or script.mentions(_SERVER_WIDE_NAMES)):
                 await_turn(try_for_a_second, seconds, stop, "GET_LOCK or XA")
                 stack.callback(self.admin.query, "DO RELEASE_LOCK(%s)", [_TURN])
                 stack.callback(self.xa.roll_back, self.admin)

@@ -81,7 +81,7 @@ class PostgresCheckpoint(Checkpoint):
 
     def _refill(self, copies: Sequence[Copy], *, is_first: bool) -> None:
         if statements := [*self._sequences, *(_filling(copies, is_first) if copies else ())]:
-            self._keeper.query(";".join([*filter(None, statements), REPORT_WRITES]))
+            self._keeper.query(";".join(filter(None, statements)))
 
 
 def _can_count(keeper: Connection) -> bool:
@@ -102,13 +102,13 @@ def _filling(copies: Sequence[Copy], is_first: bool) -> Iterator[str | None]:
         yield from (f"ALTER TABLE {table.name} SET ({_NEVER_ANALYSED})" for table in tables)
     yield from (table.before_rows for table in tables)
     # As one statement, since foreign keys are checked at its end and may form a circle.
-    if inserts := [
+    inserts = ", ".join(
         f"_{table.key} AS (INSERT INTO {table.name} ({table.columns}) OVERRIDING SYSTEM VALUE"
         f" SELECT {table.columns} FROM unnest({copy.rows.literal}::{table.name}[]))"
         for table, copy in zip(tables, copies, strict=True)
         if copy.rows.number
-    ]:
-        yield f"WITH {', '.join(inserts)} SELECT"
+    )
+    yield f"WITH {inserts} {REPORT_WRITES}" if inserts else REPORT_WRITES
     yield from (table.after_rows for table in tables)
 
 

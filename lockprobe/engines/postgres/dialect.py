@@ -45,9 +45,7 @@ class PostgresDialect:
         is_pinned = any(
             each.lock_timeout or each.statement_timeout for each in script.sessions.values()
         )
-        return any(map(_HANDLER.search, script.texts)) and (
-            is_pinned or any(map(_SETS_A_LIMIT.search, script.texts))
-        )
+        return script.mentions(_HANDLER) and (is_pinned or script.mentions(_SETS_A_LIMIT))
 
     def dependencies(self) -> str:
         return query_file("postgres/dependencies")

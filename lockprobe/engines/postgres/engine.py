@@ -76,7 +76,6 @@ class PostgresEngine:
         self.spare = SpareConnection(scratch.options)
         self._scratch = scratch
         self._idle: list[PostgresSession] = []
-        self._cancelled: set[int] = set()
         self._unreported: set[int] = set()
         """The sessions whose writes the server may not have counted yet."""
         self._checkpoint: Checkpoint | None = None
@@ -175,25 +174,21 @@ class PostgresEngine:
         if sender.alters_system and not self._scratch.borrowed:
             self._system_is_altered = True
         self._unreported.discard(sender.backend.id)
-        self._cancelled.discard(sender.backend.id)
 
     def notes_on(self, name: str, settings: SessionSettings) -> tuple[str, ...]:
         return ()
 
     def cancel(self, session: Sender, *, force: bool) -> None:
-        self._cancelled.add(session.backend.id)
+        """The backend has its signal by the time this returns, so no later statement is hit."""
         function = "pg_terminate_backend" if force else "pg_cancel_backend"
         self.keeper.query(f"SELECT {function}(%s::int)", [session.backend.id])
 
     def release(self, session: PostgresSession) -> None:
         self._system_is_altered |= session.alters_system and not self._scratch.borrowed
-        if is_reset := session.reset():
+        if session.reset():
             self._unreported.discard(session.backend.id)
-        # A cancel is a signal, and may arrive at any later time.
-        if is_reset and session.backend.id not in self._cancelled:
             self._idle.append(session)
         else:
-            self._cancelled.discard(session.backend.id)
             session.close()
 
     def close(self) -> None:

@@ -56,13 +56,14 @@ def exchange(driver: psycopg.Connection[Any], sql: str) -> Exchange:
 
 
 def _read(driver: psycopg.Connection[Any], done: Exchange) -> PQGen[None]:
-    pgconn, loader = driver.pgconn, Transformer(driver)
+    pgconn = driver.pgconn
     rows: ResultSet | None = None
     yield from send(pgconn)
     while result := (yield from fetch(pgconn)):
         match result.status:
             case ExecStatus.TUPLES_CHUNK | ExecStatus.TUPLES_OK:
                 rows = rows or ResultSet(column_names(result))
+                loader = Transformer(driver)
                 loader.set_pgresult(result)
                 rows.extend(loader.load_rows(0, result.ntuples, tuple))
             case ExecStatus.COPY_OUT:

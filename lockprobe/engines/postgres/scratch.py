@@ -20,7 +20,7 @@ from lockprobe.engines.naming import (
 from lockprobe.engines.postgres.connection import REPORT_WRITES, Connection, can_report_writes
 from lockprobe.engines.protocol import Record, Refused
 from lockprobe.engines.removal import remove_each
-from lockprobe.engines.turns import await_turn, mentions
+from lockprobe.engines.turns import await_turn
 from lockprobe.model.endpoint import Endpoint
 from lockprobe.model.errors import ServerError
 from lockprobe.model.script import Script
@@ -113,7 +113,7 @@ class Scratch:
             return False
 
         with ExitStack() as stack:
-            if self.borrowed and mentions(script, _PREPARES):
+            if self.borrowed and (script.programs or script.mentions(_PREPARES)):
                 await_turn(try_for_a_second, seconds, stop, "PREPARE TRANSACTION")
                 stack.callback(self._admin.query, f"SELECT pg_advisory_unlock({_TURN})")
                 stack.callback(self.roll_back_prepared)

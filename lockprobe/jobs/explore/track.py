@@ -185,7 +185,7 @@ class Track:
 
     def _can_rewind(self) -> bool:
         script = self._runner.script
-        if any(map(self.racing.outlasts_rollback.search, script.texts)):
+        if script.mentions(self.racing.outlasts_rollback):
             return False
         return all(map(self._can_undo, self.contest.entrants))
 

@@ -69,17 +69,24 @@ class SqlActor:
         self._steps = deque(steps)
         self._saved = saved
         self._session = session
+        self._plain: list[Pending] = []
+        """Its next step, if no saved value can change it."""
 
     def pending(self) -> list[Pending]:
         """Nothing at its end, or while it needs a value that another session has yet to save."""
-        sql = self._saved.bind(self._steps[0], self._session.literal) if self._steps else None
-        if sql is None:
+        if self._plain or not self._steps:
+            return self._plain
+        step = self._steps[0]
+        if (sql := self._saved.bind(step, self._session.literal)) is None:
             return []
-        send = partial(self._session.execute, sql) if sql.strip() else Reply
-        return [Pending(self._steps[0], sql, send)]
+        pending = [
+            Pending(step, sql, partial(self._session.execute, sql) if sql.strip() else Reply)
+        ]
+        self._plain = pending if step.parts == (sql,) else []
+        return pending
 
     def receive(self, session: str, reply: Reply) -> None:
-        step, kept = self._steps.popleft(), len(reply.rows or ())
+        step, kept, self._plain = self._steps.popleft(), len(reply.rows or ()), []
         if reply.rows_left_out and (step.save or step.rows_matter):
             raise InputError(
                 f"{step.where}: step {step.number} returns {kept + reply.rows_left_out:,} rows, too"
