@@ -4,6 +4,8 @@ import pytest
 
 from lockprobe import api
 from lockprobe.diagnosis.steps import explain_step
+from lockprobe.report.html.run import run_html
+from lockprobe.scenario.load import loads
 from tests.support import ACCOUNTS, Lab, causes, outcomes
 
 innodb = pytest.mark.on("mysql", "mariadb")
@@ -96,6 +98,8 @@ def test_a_timeout_that_a_handler_catches(lab, limit, step):
     assert (cell.count, [each.outcome for each in cell.steps[3:]]) == (5, ["blocked", "ok"])
     assert (causes(cell.steps[3]), ends(cell.steps[3])) == ([("a", 2, "row")], [("a", "failed")])
     assert "gives up with no error" in explain_step(cell, cell.steps[3]).headline
+    page = run_html(api.run(loads(text), db=lab.databases, isolation="read-committed"))
+    assert ("step 4 gives up with no error" in page, "fails: blocked" in page) == (True, False)
 
 
 @postgres
@@ -250,3 +254,38 @@ steps:{prepare("other", 10)}{prepare("a", 20)}
     )
     assert (outcomes(steps), causes(steps[3])) == ({3: "blocked"}, [("a", 2, "row")])
     assert (steps[3].waits[0].released_by, steps[3].waits[0].prepared) == (4, True)
+
+
+@postgres
+@pytest.mark.parametrize("reader_is_last", [True, False])
+def test_a_reader_that_is_let_ahead_in_the_queue_has_not_given_up(lab, reader_is_last):
+    steps = [{"reader": "SELECT count(*) FROM accounts"}, {"a": "SELECT * FROM other"}]
+    text = f"""{ACCOUNTS}
+  - CREATE TABLE other (id INT)
+steps:
+  - a: BEGIN; SELECT * FROM accounts
+  - b: BEGIN; LOCK accounts
+  - reader: BEGIN; LOCK other
+  - {steps[reader_is_last]}
+  - {steps[not reader_is_last]}
+  - reader: COMMIT
+  - a: COMMIT
+"""
+    cell = lab.cell(text, "read-committed", repeat=10)
+    read = cell.steps[3 + reader_is_last]
+    assert (cell.count, read.rows, ends(read)) == (10, ((3,),), [("b", "released")])
+    assert ends(cell.steps[4 - reader_is_last]) == [("reader", "released")]
+
+
+@postgres
+def test_a_cancelled_waiters_connection_serves_the_next_play(outside):
+    text = f"""{ACCOUNTS}
+steps:
+  - a: BEGIN; LOCK accounts; SELECT pg_backend_pid()
+  - b: SELECT pg_backend_pid()
+  - b: SELECT * FROM accounts
+"""
+    with api.Databases(outside.url()) as fresh:
+        cells = [Lab(fresh).cell(text, "read-committed", repeat=10) for _ in range(2)]
+    assert [(cell.count, ends(cell.steps[2])) for cell in cells] == [(10, [("a", "never")])] * 2
+    assert len({step.rows for cell in cells for step in cell.steps[:2]}) == 2

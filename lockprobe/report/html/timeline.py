@@ -165,6 +165,8 @@ def _ending(span: Span) -> Entry:
     name = f"{step.session}'s {step.label}"
     if wait.end is WaitEnd.NEVER:
         return Entry(f"{name} still waits for {wait.blocker} at the end", Tone.WARNING)
+    if wait.end is WaitEnd.FAILED and step.outcome is Outcome.BLOCKED:
+        return Entry(f"{name} gives up with no error", Tone.BAD)
     if wait.end is WaitEnd.FAILED:
         ending = "is ended by a guard" if step.outcome is Outcome.UNKNOWN else "fails"
         return Entry(f"{name} {ending}: {step.outcome}", Tone.BAD)

@@ -193,7 +193,9 @@ class Recorder:
             self._connections[name].backend, self._backends, granted=is_unseen
         )
         execution.gave_up = execution.error_kind in _TIMEOUTS or any(each.gave_up for each in told)
-        glimpsed = self._stepper.glimpsed(name)
+        if not ((glimpsed := self._stepper.glimpsed(name)) or told):
+            return
+        execution.was_granted = bool(told) and not execution.gave_up
         if by_time:
             self._tracker.keep(glimpsed)
         self._tracker.infer([each.edge for each in told if each.gave_up and each.edge.blocker])

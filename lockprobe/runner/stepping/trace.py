@@ -72,6 +72,8 @@ class Execution:
     isolation: Isolation | None = None
     gave_up: bool = False
     """It stopped waiting without the lock, even if it went on to end with no error."""
+    was_granted: bool = False
+    """The server said that it got the lock, which it may have done by jumping the queue."""
     waits: list[ObservedWait] = field(default_factory=list)
     cycle: list[ObservedWait] = field(default_factory=list)
     waited_on_by: list[ObservedWait] = field(default_factory=list)

@@ -83,7 +83,8 @@ class WaitTracker:
         edges += (each for each in self._with_releasers() if each.waiter not in told)
         found = [each for edge in _nearest(edges) for each in self._record(edge)]
         for wait in found:
-            self._latest[wait.waiter.session].gave_up |= wait.blocker not in self._active
+            execution = self._latest[wait.waiter.session]
+            execution.gave_up |= not (wait.blocker in self._active or execution.was_granted)
         return found
 
     def record_deadlock(self, victim: Execution, links: Sequence[WaitEdge]) -> None:
