@@ -212,7 +212,7 @@ def _psycopg2_ports(frame: FrameType) -> Iterator[int | None]:
             values.append(_attribute(values[-1], attribute))
         # `cursor.connection.commit` is about the last of these, and `self.log` about none.
         value = next((each for each in reversed(values) if each is not None), None)
-        if first == "self" and not attributes and _package(frame) != "psycopg2":
+        if first == "self" and not attributes and _top_package(frame.f_globals) != "psycopg2":
             continue
         for _ in _WRAPPED:
             if issubclass(type(value), connection):
@@ -257,10 +257,6 @@ def _has_port(port: int) -> bool:
 
 def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
-
-
-def _package(frame: FrameType) -> str:
-    return _top_package(frame.f_globals)
 
 
 def _top_package(namespace: dict[str, Any]) -> str:

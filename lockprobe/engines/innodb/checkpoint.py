@@ -59,12 +59,11 @@ class InnodbCheckpoint(Checkpoint):
         }
 
     def _copy_of(self, name: str, facts: dict[str, list[str]]) -> Copy:
+        [created] = self._admin.query(f"SHOW CREATE TABLE {quoted(name)}")
         table = SimpleNamespace(
             name=quoted(name),
             columns=", ".join(map(quoted, sorted(facts["column"]))),
-            definition=vars(self._admin.query(f"SHOW CREATE TABLE {quoted(name)}")[0])[
-                "create table"
-            ],
+            definition=vars(created)["create table"],
             statistics=sorted(facts["statistic"]),
             checksum=_checksum(self._admin, name),
         )

@@ -44,9 +44,7 @@ def pack(keeper: Connection) -> Collection[Hashable]:
     copies = _copies_of(keeper, [each.oid for each in keeper.query(_NOT_MAINTAINED)])
     while tied := [key for key, each in copies.items() if not copies.keys() >= {*each.referrers}]:
         copies = {key: each for key, each in copies.items() if key not in tied}
-    with suppress(
-        Refused
-    ):  # A constraint that is NOT VALID may refuse a row. Then nothing changes.
+    with suppress(Refused):  # A NOT VALID constraint may refuse a row. Then nothing changes.
         if copies:
             keeper.query(";".join(filter(None, _filling(list(copies.values()), is_first=False))))
         return frozenset(copies)

@@ -171,8 +171,7 @@ class PostgresEngine:
 
     def dismiss(self, sender: Sender) -> None:
         """Once its backend has exited, which makes it report its writes."""
-        if sender.alters_system and not self._scratch.borrowed:
-            self._system_is_altered = True
+        self._system_is_altered |= sender.alters_system and not self._scratch.borrowed
         self._unreported.discard(sender.backend.id)
 
     def notes_on(self, name: str, settings: SessionSettings) -> tuple[str, ...]:

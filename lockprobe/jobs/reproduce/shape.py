@@ -62,10 +62,8 @@ def differences(
     for party in parties:
         yield from mode_differences(party, seen[party.session], traits)
     for one, other in combinations(parties, 2):
-        logged, played = (
-            _is_same(one.lock, other.lock),
-            _is_same(*map(seen.__getitem__, (one.session, other.session))),
-        )
+        logged = _is_same(one.lock, other.lock)
+        played = _is_same(*map(seen.__getitem__, (one.session, other.session)))
         if None not in (logged, played) and logged != played:
             where = (
                 "one place, and in the log at two"

@@ -54,10 +54,8 @@ def _find_routes(replays: Replays) -> None:
             return ()
         statement = Statement(replays.trace[step].sql, engine)
         table = table.rpartition(".")[2].lower()
-        names, written = (
-            {table, (lock.table or "").lower()},
-            {name for _, name in statement.writes()},
-        )
+        names = {table, (lock.table or "").lower()}
+        written = {name for _, name in statement.writes()}
         if names.isdisjoint(statement.names):
             return catalog().routes(statement, table)
         # It reads this table and writes another, whose foreign key or trigger may lead here too.

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import count
 
 from lockprobe.model.names import Outcome
-from lockprobe.model.script import BoundStep, Cancel, StepId
+from lockprobe.model.script import BoundStep, Cancel
 from lockprobe.runner.script_runner import ScriptRunner
 from lockprobe.runner.stepping.recorder import Detail
 from lockprobe.runner.stepping.trace import Action, Execution, ObservedWait, Order, Trace
@@ -64,11 +64,10 @@ class Replays:
             for each in self.trace
             if each.step.session in rivals and each.was_flying_at(wait.mark)
         ]
-        left_out = {step.id for step in (*without, *stuck)}
-        order = [item for item in wait.lead_up if not _is_among(item, left_out)]
-        return self.play(
-            [*order, *(extra_step(wait.waiter, "ROLLBACK", name) for name in sorted(rivals))]
-        )
+        gone = {step.id for step in (*without, *stuck)}
+        kept = (one for one in wait.lead_up if not isinstance(one, BoundStep) or one.id not in gone)
+        rollbacks = (extra_step(wait.waiter, "ROLLBACK", name) for name in sorted(rivals))
+        return self.play([*kept, *rollbacks])
 
     def probe(self, execution: Execution, *, alone: bool) -> Execution:
         """Sends a step again in such a way that its wait lasts long enough to be seen.
@@ -103,7 +102,3 @@ def extra_step(like: BoundStep, sql: str, session: str | None = None) -> BoundSt
 def shows(trace: Trace, wait: ObservedWait) -> ObservedWait | None:
     """The same wait in a replay, with nobody else who could be to blame."""
     return next((each for each in trace.waits() if each.repeats(wait) and each.alone), None)
-
-
-def _is_among(item: object, ids: set[StepId]) -> bool:
-    return isinstance(item, BoundStep) and item.id in ids

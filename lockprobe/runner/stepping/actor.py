@@ -43,11 +43,8 @@ class SavedValues:
 
     def bind(self, step: BoundStep, literal: Callable[[Value], str]) -> str | None:
         """None until every earlier step that saves one of its values has ended."""
-        for saver in self._awaited:
-            if (
-                self._places[saver.id] < self._places[step.id]
-                and Saved(saver.save or "") in step.parts
-            ):
+        for saver in (each for each in self._awaited if Saved(each.save or "") in step.parts):
+            if self._places[saver.id] < self._places[step.id]:
                 return None
         return "".join(
             part

@@ -17,7 +17,6 @@ from lockprobe.model.results import Condition, TransactionState
 _FORCE_CANCEL_AFTER = 2.0
 _GIVE_UP_AFTER = 20.0
 _CANCEL_EVERY = 0.05
-_NO_REPLY = Reply()
 
 
 @dataclass(eq=False)
@@ -27,7 +26,7 @@ class InFlight:
     session: str
     started: float = field(default_factory=monotonic)
     seconds: float = 0
-    reply: Reply = _NO_REPLY
+    reply: Reply = field(default_factory=Reply)
     crash: Exception | None = None
 
 

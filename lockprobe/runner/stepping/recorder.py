@@ -173,25 +173,21 @@ class Recorder:
         may_be_victim = execution.error_kind in (None, Outcome.ERROR) and self._tracker.has_waits
         if not (is_victim or may_be_victim):
             return False
-        victim, ours = (
-            self._connections[execution.step.session].backend,
-            {each.id for each in self._backends},
-        )
+        victim = self._connections[execution.step.session].backend
+        ours = {each.id for each in self._backends}
         links = self._observer.deadlock(victim, self._backends)
         links = links if all({link.waiter, link.blocker} <= ours for link in links) else []
         if is_victim or links:
             self._tracker.record_deadlock(execution, links)
-            execution.reply = replace(
-                reply, error=reply.error and replace(reply.error, kind=Outcome.DEADLOCK)
-            )
+            error = reply.error and replace(reply.error, kind=Outcome.DEADLOCK)
+            execution.reply = replace(reply, error=error)
         return is_victim or bool(links)
 
     def _record_brief_waits(self, execution: Execution, *, by_time: bool) -> None:
         """Those that came and went while something still moved. The statement has just ended."""
         name, is_unseen = execution.step.session, not execution.waits
-        told = self._observer.past_waits(
-            self._connections[name].backend, self._backends, granted=is_unseen
-        )
+        backend = self._connections[name].backend
+        told = self._observer.past_waits(backend, self._backends, granted=is_unseen)
         execution.gave_up = execution.error_kind in _TIMEOUTS or any(each.gave_up for each in told)
         if not ((glimpsed := self._stepper.glimpsed(name)) or told):
             return

@@ -134,9 +134,5 @@ class Trace:
         )
 
     def waits(self) -> list[ObservedWait]:
-        found = (
-            each
-            for execution in self.executions.values()
-            for each in (*execution.waits, *execution.cycle)
-        )
+        found = (each for execution in self for each in (*execution.waits, *execution.cycle))
         return list(dict.fromkeys(found))

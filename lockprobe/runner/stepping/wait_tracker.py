@@ -164,18 +164,14 @@ class WaitTracker:
         for each in self._open:
             if each.waiter is execution.step and each.blocker == blocker:
                 # A blocker that was ahead in the queue has got the lock, perhaps on a new version.
-                promoted = (
-                    each.lock.queued and not lock.queued and each.lock.subject == lock.subject
-                )
-                if promoted or each.lock.same_as(lock):
+                is_promoted = each.lock.queued and not lock.queued
+                if (is_promoted and each.lock.subject == lock.subject) or each.lock.same_as(lock):
                     return each
         return None
 
     def _link(self, victim: Execution, link: WaitEdge) -> ObservedWait:
-        execution, blocker = (
-            self._latest[self._names[link.waiter]],
-            self._names[link.blocker or OUTSIDER],
-        )
+        execution = self._latest[self._names[link.waiter]]
+        blocker = self._names[link.blocker or OUTSIDER]
         for each in self._open:
             # PostgreSQL's report names the row of the victim's wait only.
             same_lock = each.lock.same_as(link.lock) or not (link.lock.table or link.lock.name)

@@ -186,10 +186,8 @@ def by_primary_key(sources: Sources, case: Occurrence) -> Iterator[Proposal]:
 def _looked_up(sources: Sources, written: Written, table: Table) -> Iterator[Edit | None]:
     assert written.query
     key, where = sources.columns(main_key(table)), written.query.where
-    name, condition = (
-        sources.unused(f"{written.session}_rows_{written.number}"),
-        written.text(where),
-    )
+    name = sources.unused(f"{written.session}_rows_{written.number}")
+    condition = written.text(where)
     lookup = f"SELECT {key} FROM {sources.table_name(table)} WHERE {condition}"
     yield add_step(sources, written, lookup, save=name)
     # The row may have changed since. With IS TRUE, the check for that uses no index.
