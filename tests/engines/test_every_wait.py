@@ -289,3 +289,45 @@ steps:
         cells = [Lab(fresh).cell(text, "read-committed", repeat=10) for _ in range(2)]
     assert [(cell.count, ends(cell.steps[2])) for cell in cells] == [(10, [("a", "never")])] * 2
     assert len({step.rows for cell in cells for step in cell.steps[:2]}) == 2
+
+
+@postgres
+@pytest.mark.parametrize(
+    ("held", "first", "second", "mode"),
+    [
+        (
+            ["SELECT pg_advisory_xact_lock(1)", "SELECT pg_advisory_xact_lock(2)"],
+            "PERFORM pg_advisory_xact_lock(1)",
+            "PERFORM pg_advisory_xact_lock(2)",
+            "ExclusiveLock",
+        ),
+        (
+            ["SELECT * FROM accounts", "DELETE FROM accounts"],
+            "LOCK accounts",
+            "LOCK accounts IN SHARE MODE",
+            "ShareLock",
+        ),
+    ],
+    ids=["another key", "another mode"],
+)
+def test_the_notice_of_a_second_wait_does_not_pass_for_the_first(lab, held, first, second, mode):
+    text = f"""{ACCOUNTS}
+  - |
+    CREATE FUNCTION fall_back() RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+      SET LOCAL lock_timeout = 1; {first}; EXCEPTION WHEN lock_not_available THEN {second};
+    END $$
+steps:
+  - a: BEGIN; {held[0]}
+  - c: BEGIN; {held[1]}
+  - b: SELECT fall_back()
+"""
+    cell = lab.cell(text, "read-committed", repeat=40)
+    lasting = [
+        [
+            (wait.blocker, wait.lock.wanted_mode)
+            for wait in each.steps[2].waits
+            if wait.end == "never"
+        ]
+        for each in (cell, *cell.variations)
+    ]
+    assert lasting == [[("c", mode)]] * len(lasting)

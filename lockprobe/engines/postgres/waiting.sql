@@ -8,11 +8,16 @@ FROM (
         blockers,
         pg_safe_snapshot_blocking_pids(pid) AS snapshot_blockers,
         blockers = '{}' AND (SELECT wait_event_type = 'BufferPin' FROM pg_stat_get_activity(pid)) AS pinned,
-        -- What the server's "still waiting" notice calls the lock, or a part of that.
+        -- The words in which the server's "still waiting" notice tells this wait from any other.
         CASE WHEN blockers <> '{}' THEN coalesce((
-            SELECT jsonb_object_agg(pid, coalesce(
-                transactionid::text, virtualxid, '(' || page || ',' || tuple || ')', relation::text, objid::text
-            ))
+            SELECT jsonb_object_agg(pid, concat('for ', mode, ' on ', CASE locktype
+                WHEN 'transactionid' THEN concat('transaction ', transactionid, ' ')
+                WHEN 'virtualxid' THEN concat('virtual transaction ', virtualxid, ' ')
+                WHEN 'tuple' THEN concat('tuple (', page, ',', tuple, ') of relation ', relation, ' ')
+                WHEN 'relation' THEN concat('relation ', relation, ' ')
+                WHEN 'advisory' THEN concat('advisory lock [', concat_ws(',', database, classid, objid, objsubid), ']')
+                WHEN 'object' THEN concat('object ', objid, ' of class ', classid, ' ')
+            END))
             FROM pg_locks WHERE NOT granted
         ) ->> pid::text, '') ELSE '' END AS token
     FROM unnest(%s::int[]) AS session (pid), pg_blocking_pids(session.pid) AS blockers
