@@ -1,5 +1,6 @@
 """Whatever a play did, the next one finds the database as a new setup would leave it."""
 
+import json
 from contextlib import closing
 from itertools import count
 from threading import Event
@@ -259,3 +260,34 @@ def test_a_setup_that_reads_the_clock_runs_every_time(lab, value, is_kept):
     with patch("lockprobe.runner.setup.monotonic", count(step=2).__next__):
         loads = [play(own(lab), setup, WRITE)[1] for _ in range(4)]
     assert loads == [True, True] + [not (is_kept and can_restore(own(lab)))] * 2
+
+
+@pytest.mark.on("postgres")
+@pytest.mark.parametrize(
+    ("routine", "step"),
+    [
+        ("AS 'SELECT 1'", "SET app.tenant = '1'"),
+        ("AS 'SELECT 1'", 'BEGIN; SET LOCAL "app.tenant" TO 1; ROLLBACK'),
+        ("AS 'SELECT 1'", "SELECT set_config('app.' || 'tenant', '1', true)"),
+        ("AS $$ SELECT set_config('app.tenant', '1', true) $$", "SELECT f()"),
+        ("SET app.tenant = 1 AS 'SELECT 1'", "SELECT f()"),
+    ],
+)
+def test_a_setting_of_the_applications_own_is_unknown_in_every_play(lab, routine, step):
+    scenario = {
+        "setup": [f"CREATE FUNCTION f() RETURNS void LANGUAGE sql {routine}"],
+        "steps": [
+            {"a": "SELECT current_setting('app.tenant', true) IS NULL", "rows": [True]},
+            {"a": step},
+        ],
+    }
+    cell = lab.cell(json.dumps(scenario), repeat=3)
+    assert (cell.count, cell.steps[0].rows, cell.steps[1].outcome) == (3, ((True,),), "ok")
+
+
+@pytest.mark.on("postgres")
+def test_a_session_has_the_settings_that_the_setup_stored(lab):
+    steps = "steps:\n  - a: SHOW work_mem\n"
+    lab.cell(steps)
+    stored = lab.cell(f"setup: [ALTER ROLE CURRENT_USER SET work_mem = '77MB']\n{steps}")
+    assert (stored.steps[0].rows, lab.cell(steps).steps[0].rows) == ((("77MB",),), (("4MB",),))

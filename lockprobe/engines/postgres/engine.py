@@ -12,7 +12,7 @@ from lockprobe.engines.postgres.dialect import PostgresDialect
 from lockprobe.engines.postgres.observer import PostgresObserver
 from lockprobe.engines.postgres.scratch import Scratch, open_scratch
 from lockprobe.engines.postgres.sender import Sender
-from lockprobe.engines.postgres.session import PostgresSession
+from lockprobe.engines.postgres.session import OUTLASTS_A_RESET, PostgresSession
 from lockprobe.engines.postgres.snapshot import PostgresSnapshot, TemplateDatabases, read_properties
 from lockprobe.engines.protocol import NoSnapshotError, Record, Refused
 from lockprobe.engines.queries import query_file
@@ -46,6 +46,10 @@ _LITTLE_PLANNING = (
     "SET plan_cache_mode = force_generic_plan; SET jit = off;"
     " SET max_parallel_maintenance_workers = 0"
 )
+_ROUTINES = (
+    "SELECT concat_ws(' SET ', prosrc, array_to_string(proconfig, ' SET '))"
+    " FROM pg_proc WHERE oid >= 16384"
+)
 
 
 @contextmanager
@@ -76,6 +80,8 @@ class PostgresEngine:
         self.spare = SpareConnection(scratch.options)
         self._scratch = scratch
         self._idle: list[PostgresSession] = []
+        self._may_reuse = True
+        """Until the next setup, a connection that is reset is as good as a new one."""
         self._unreported: set[int] = set()
         """The sessions whose writes the server may not have counted yet."""
         self._checkpoint: Checkpoint | None = None
@@ -111,6 +117,7 @@ class PostgresEngine:
     def finish_setup(self, setup: PostgresSession) -> tuple[str, ...]:
         for table in self._large_tables():
             self.keeper.query(f"ANALYZE {table}")
+        self._check_routines()
         return ()
 
     def take_snapshot(self) -> PostgresSnapshot:
@@ -128,6 +135,7 @@ class PostgresEngine:
             self._forget_plays()
             self._recreate(snapshot)
             snapshot.set_properties(self.keeper)
+            self._check_routines()
         return is_whole
 
     def drop_snapshot(self, snapshot: PostgresSnapshot) -> None:
@@ -184,21 +192,32 @@ class PostgresEngine:
 
     def release(self, session: PostgresSession) -> None:
         self._system_is_altered |= session.alters_system and not self._scratch.borrowed
+        self._may_reuse &= not session.leaves_traces
         if session.reset():
             self._unreported.discard(session.backend.id)
             self._idle.append(session)
         else:
             session.close()
+        if not self._may_reuse:
+            self._close_idle()
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._close_idle()
         self.spare.close()
         self._watcher.close()
         self.keeper.close()
 
+    def _close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _check_routines(self) -> None:
+        routines = self.keeper.query(_ROUTINES, [])
+        self._may_reuse &= not any(OUTLASTS_A_RESET.search(text) for (text,) in routines)
+
     def _forget_plays(self) -> None:
         self._scratch.roll_back_prepared()
+        self._may_reuse = True
         self._checkpoint, self._unreported, self._scratch.rolled_back = None, set(), 0
 
     def _recreate(self, snapshot: PostgresSnapshot | None) -> None:

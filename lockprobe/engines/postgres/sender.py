@@ -34,7 +34,7 @@ _TIMEOUTS = (*_BUDGETS.values(), "idle_in_transaction_session_timeout")
 _KEEPS_THE_LEVEL = re.compile(
     rb"SELECT|INSERT|UPDATE|DELETE|MERGE|SAVEPOINT|RELEASE|ROLLBACK|SET CONSTRAINTS"
 )
-_SILENCES_NOTICES = re.compile("client_min_messages|deadlock_timeout|log_lock_waits|lc_messages")
+_SILENCE_NOTICES = ("client_min_messages", "deadlock_timeout", "log_lock_waits", "lc_messages")
 _NEWEST_PREPARED = (
     "SELECT transaction::text FROM pg_prepared_xacts"
     " WHERE database = current_database() ORDER BY prepared DESC LIMIT 1"
@@ -104,7 +104,7 @@ class Sender(ABC):
         )
 
     def _note_settings(self, lower: str) -> None:
-        self.backend.gets_notices &= not _SILENCES_NOTICES.search(lower)
+        self.backend.gets_notices &= not any(name in lower for name in _SILENCE_NOTICES)
 
     def _hear(self, notice: psycopg.errors.Diagnostic) -> None:
         if notice.source_function == "ProcSleep":

@@ -1,5 +1,6 @@
 """A scenario's connection to PostgreSQL."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -30,11 +31,19 @@ _OPEN: dict[int, TransactionState] = {
     TransactionStatus.INERROR: TransactionState.FAILED,
 }
 _CAN_ANSWER = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
+# DISCARD ALL leaves a setting with a dot in its name as '', where a new connection lacks it.
+OUTLASTS_A_RESET = re.compile(
+    r"""\b(?:(?:re)?set\s+(?:local\s+|session\s+)?"?\w+"?\.|set_config\s*\((?!\s*'\w+')"""
+    r"|alter\s+(?:role|user|database)\s|dblink_connect|load\s+')",
+    re.IGNORECASE,
+)
 
 
 class PostgresSession(Sender):
     def __init__(self, options: Mapping[str, Any], settings: Mapping[str, str]) -> None:
         self.settings = settings
+        self.leaves_traces = False
+        """After its SQL, a connection that is reset may differ from a new one."""
         self._driver = connect(options, settings, prepare_threshold=None, context=_adapters())
         self._driver.add_notice_handler(self._hear)
         super().__init__(self._driver.info.backend_pid)
@@ -44,10 +53,12 @@ class PostgresSession(Sender):
         return self._driver.pgconn.transaction_status in _OPEN
 
     def execute(self, sql: str) -> Reply:
+        self.leaves_traces |= bool(OUTLASTS_A_RESET.search(sql))
         self._begin(sql)
         return self._end(sql, exchange(self._driver, sql))
 
     def execute_batch(self, sql: str) -> Reply:
+        self.leaves_traces |= bool(OUTLASTS_A_RESET.search(sql))
         self.backend.begin_statement()
         done = exchange(self._driver, sql)
         if done.error and self.in_transaction:
@@ -58,6 +69,7 @@ class PostgresSession(Sender):
 
     def load(self, statement: SetupStatement) -> Reply:
         sql = statement.sql.encode(errors="surrogateescape")
+        self.leaves_traces |= bool(OUTLASTS_A_RESET.search(statement.sql))
         self.backend.begin_statement()
         try:
             if statement.data is None:
