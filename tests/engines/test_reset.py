@@ -271,6 +271,8 @@ def test_a_setup_that_reads_the_clock_runs_every_time(lab, value, is_kept):
         ("AS 'SELECT 1'", "SELECT set_config('app.' || 'tenant', '1', true)"),
         ("AS $$ SELECT set_config('app.tenant', '1', true) $$", "SELECT f()"),
         ("SET app.tenant = 1 AS 'SELECT 1'", "SELECT f()"),
+        ("AS 'SELECT 1'", "DO $$ BEGIN EXECUTE format('SET %I.%I = 1', 'app', 'tenant'); END $$"),
+        ("AS $a$ DO $$ BEGIN EXECUTE 'SET ' || 'app.tenant = 1'; END $$ $a$", "SELECT f()"),
     ],
 )
 def test_a_setting_of_the_applications_own_is_unknown_in_every_play(lab, routine, step):

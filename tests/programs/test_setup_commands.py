@@ -89,3 +89,26 @@ def test_no_snapshot_is_left_behind(outside, url, setup, runs, tmp_path, number)
     if number == signal.SIGKILL:
         until(is_clean)
     assert outside.leftovers() == []
+
+
+SETS = "set_config('app.tenant', '1', true)"
+STORED = {
+    "a view": (f"CREATE VIEW v AS SELECT {SETS}", "SELECT * FROM v"),
+    "a default": (f"CREATE TABLE t (v TEXT DEFAULT {SETS})", "INSERT INTO t DEFAULT VALUES"),
+    "a check": (f"CREATE TABLE t (v TEXT CHECK (v = {SETS}))", "INSERT INTO t VALUES ('1')"),
+    "a parameter's default": (
+        f"CREATE FUNCTION f(v TEXT = {SETS}) RETURNS TEXT LANGUAGE sql AS 'SELECT v'",
+        "SELECT f()",
+    ),
+}
+
+
+@pytest.mark.on("postgres")
+@pytest.mark.parametrize(("ddl", "step"), STORED.values(), ids=STORED)
+def test_a_setting_that_its_schema_sets_is_unknown_in_every_play(lab, setup, tmp_path, ddl, step):
+    (tmp_path / "seed.py").write_text(
+        f"from bank import connect, send\nsend(link := connect(), {ddl!r})\nlink.commit()\n"
+    )
+    read = "{a: \"SELECT current_setting('app.tenant', true) IS NULL\", rows: [true]}"
+    cell = lab.cell(f"{setup}steps:\n  - {read}\n  - a: {step}\n", repeat=3)
+    assert (cell.count, cell.steps[0].rows, cell.steps[1].outcome) == (3, ((True,),), "ok")

@@ -46,10 +46,6 @@ _LITTLE_PLANNING = (
     "SET plan_cache_mode = force_generic_plan; SET jit = off;"
     " SET max_parallel_maintenance_workers = 0"
 )
-_ROUTINES = (
-    "SELECT concat_ws(' SET ', prosrc, array_to_string(proconfig, ' SET '))"
-    " FROM pg_proc WHERE oid >= 16384"
-)
 
 
 @contextmanager
@@ -117,7 +113,7 @@ class PostgresEngine:
     def finish_setup(self, setup: PostgresSession) -> tuple[str, ...]:
         for table in self._large_tables():
             self.keeper.query(f"ANALYZE {table}")
-        self._check_routines()
+        self._check_stored_code()
         return ()
 
     def take_snapshot(self) -> PostgresSnapshot:
@@ -135,7 +131,7 @@ class PostgresEngine:
             self._forget_plays()
             self._recreate(snapshot)
             snapshot.set_properties(self.keeper)
-            self._check_routines()
+            self._check_stored_code()
         return is_whole
 
     def drop_snapshot(self, snapshot: PostgresSnapshot) -> None:
@@ -211,9 +207,9 @@ class PostgresEngine:
         while self._idle:
             self._idle.pop().close()
 
-    def _check_routines(self) -> None:
-        routines = self.keeper.query(_ROUTINES, [])
-        self._may_reuse &= not any(OUTLASTS_A_RESET.search(text) for (text,) in routines)
+    def _check_stored_code(self) -> None:
+        code = self.keeper.query(query_file("postgres/stored_code"), [])
+        self._may_reuse &= not any(OUTLASTS_A_RESET.search(text) for (text,) in code)
 
     def _forget_plays(self) -> None:
         self._scratch.roll_back_prepared()
