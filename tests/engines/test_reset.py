@@ -293,3 +293,27 @@ def test_a_session_has_the_settings_that_the_setup_stored(lab):
     lab.cell(steps)
     stored = lab.cell(f"setup: [ALTER ROLE CURRENT_USER SET work_mem = '77MB']\n{steps}")
     assert (stored.steps[0].rows, lab.cell(steps).steps[0].rows) == ((("77MB",),), (("4MB",),))
+
+
+@pytest.mark.on("postgres")
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"fill": {"table": "t", "rows": 3, "columns": {"v": "n"}}},
+        "DO $$ BEGIN EXECUTE 'INSERT INTO ' || 't' || ' DEFAULT VALUES'; END $$",
+        "CREATE TRIGGER g BEFORE UPDATE ON t FOR EACH ROW"
+        " EXECUTE PROCEDURE suppress_redundant_updates_trigger()",
+    ],
+)
+def test_an_execute_that_sets_nothing_costs_no_new_connection(lab, item):
+    times = (
+        "SELECT extract(epoch FROM backend_start), extract(epoch FROM now())"
+        " FROM pg_stat_activity WHERE pid = pg_backend_pid()"
+    )
+    # To find who stopped the NOWAIT, lockprobe sends an EXECUTE of its own.
+    steps = [{"a": times}, {"a": f"BEGIN; {WRITE}"}, {"b": "SELECT * FROM t FOR UPDATE NOWAIT"}]
+    scenario = json.dumps({"setup": [*PLAIN, item], "steps": steps})
+    first, second = (lab.steps(scenario) for _ in range(2))
+    [(_, first_ran)], [(second_connected, _)] = first[1].rows, second[1].rows
+    assert [each.blocker for each in first[3].waits] == ["a"]
+    assert second_connected < first_ran

@@ -4,10 +4,11 @@ DECLARE
     definition text;
 BEGIN
     FOR definition IN
-        SELECT pg_get_functiondef(oid) FROM pg_proc
+        SELECT substring(pg_get_functiondef(oid) FROM '^CREATE(.*)') FROM pg_proc
         WHERE oid >= 16384 AND concat(prosrc, proconfig) ~* '(lock|statement)_timeout'
     LOOP
-        EXECUTE regexp_replace(definition, '\m(lock|statement)_timeout\M', ':stand_in', 'gi');
+        -- With its verb spelt out, the connection can be used again.
+        EXECUTE 'CREATE' || regexp_replace(definition, '\m(lock|statement)_timeout\M', ':stand_in', 'gi');
     END LOOP;
 END
 $lift$

@@ -33,10 +33,17 @@ _OPEN: dict[int, TransactionState] = {
 _CAN_ANSWER = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 # DISCARD ALL leaves a setting with a dot in its name as '', where a new connection lacks it.
 OUTLASTS_A_RESET = re.compile(
-    r"""\b(?:(?:re)?set\s+(?:local\s+|session\s+)?"?\w+"?\.|set_config\s*\((?!\s*'\w+')"""
-    r"|alter\s+(?:role|user|database)\s|dblink_connect|load\s+'"
-    r"|execute\b(?!\s+(?:function|procedure|on)\b))",  # SQL that is put together could be any.
-    re.IGNORECASE,
+    r"""\b(?:
+        (?:re)?set \s+ (?:local\s+|session\s+)? "?\w+"?\.
+        | set_config \s* \( (?!\s*'\w+')
+        | alter \s+ (?:role|user|database) \s | dblink_connect | load \s+ '
+        # SQL that is put together could be any of these, unless its verb is spelt out.
+        | execute \b (?! \s+ (?:
+            function | procedure | on
+            | (?:format\s*\(\s*)? ' \s* (?:select|insert|update|delete|create|lock)
+        ) \b)
+    )""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
