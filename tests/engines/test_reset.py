@@ -269,6 +269,7 @@ def test_a_setup_that_reads_the_clock_runs_every_time(lab, value, is_kept):
         ("AS 'SELECT 1'", "SET app.tenant = '1'"),
         ("AS 'SELECT 1'", 'BEGIN; SET LOCAL "app.tenant" TO 1; ROLLBACK'),
         ("AS 'SELECT 1'", "SELECT set_config('app.' || 'tenant', '1', true)"),
+        ("AS 'SELECT 1'", "SELECT set_config('app' || '.tenant', '1', true)"),
         ("AS $$ SELECT set_config('app.tenant', '1', true) $$", "SELECT f()"),
         ("SET app.tenant = 1 AS 'SELECT 1'", "SELECT f()"),
         ("AS 'SELECT 1'", "DO $$ BEGIN EXECUTE format('SET %I.%I = 1', 'app', 'tenant'); END $$"),
@@ -276,6 +277,7 @@ def test_a_setup_that_reads_the_clock_runs_every_time(lab, value, is_kept):
     ],
 )
 def test_a_setting_of_the_applications_own_is_unknown_in_every_play(lab, routine, step):
+    lab.cell("steps: [a: SELECT 1]")  # An earlier case with the same setup has ended all reuse.
     scenario = {
         "setup": [f"CREATE FUNCTION f() RETURNS void LANGUAGE sql {routine}"],
         "steps": [

@@ -35,7 +35,7 @@ _CAN_ANSWER = (TransactionStatus.IDLE, TransactionStatus.INTRANS)
 OUTLASTS_A_RESET = re.compile(
     r"""\b(?:
         (?:re)?set \s+ (?:local\s+|session\s+)? "?\w+"?\.
-        | set_config \s* \( (?!\s*'\w+')
+        | set_config \s* \( (?! \s* '\w+' \s* ,)
         | alter \s+ (?:role|user|database) \s | dblink_connect | load \s+ '
         # SQL that is put together could be any of these, unless its verb is spelt out.
         | execute \b (?! \s+ (?:
